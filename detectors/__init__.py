@@ -1,0 +1,1 @@
+"""Kernel tests for changes and differences in distribution, on arrays whose rows are observations."""

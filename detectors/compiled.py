@@ -1,0 +1,21 @@
+"""How the inner loops are compiled."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Enough freedom to vectorise sums, while NaN and infinity keep their meaning.
+FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
+
+
+def compiled(function: Function) -> Function:
+    """Compile on first use and cache on disk. The code runs without the interpreter's lock."""
+    jit = numba.njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
+    return cast(Function, jit(function))

@@ -1,0 +1,1 @@
+"""Everything that touches the world: config, records, the engine, Kafka, metrics, reports, the CLI."""
