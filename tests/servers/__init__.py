@@ -1,0 +1,1 @@
+"""Real Kafka, Prometheus and shiftwatch processes on loopback, for tests and benchmarks."""

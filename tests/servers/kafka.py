@@ -1,0 +1,137 @@
+"""A real single-node Kafka in KRaft mode, with a plain, a SASL and a SASL-over-TLS listener."""
+
+import os
+import subprocess
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import RetriableError
+
+from tests.servers.process import Process, free_port, program, wait_until
+
+POM = Path(__file__).with_name("pom.xml")
+USER, PASSWORD = "monitor", "correct-horse"
+LOGIN = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
+SETTINGS = {
+    "process.roles": "broker,controller",
+    "node.id": 1,
+    "controller.listener.names": "CONTROLLER",
+    "inter.broker.listener.name": "PLAINTEXT",
+    "listener.security.protocol.map": (
+        "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL:SASL_PLAINTEXT,TLS:SASL_SSL"
+    ),
+    "sasl.enabled.mechanisms": "PLAIN",
+    "listener.name.sasl.plain.sasl.jaas.config": LOGIN,
+    "listener.name.tls.plain.sasl.jaas.config": LOGIN,
+    "ssl.keystore.type": "PKCS12",
+    "ssl.keystore.password": PASSWORD,
+    "offsets.topic.replication.factor": 1,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    # The rest only shortens waits.
+    "offsets.topic.num.partitions": 1,
+    "transaction.state.log.num.partitions": 1,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+    "log.cleaner.backoff.ms": 500,
+    "broker.heartbeat.interval.ms": 500,
+}
+
+
+def classpath():
+    """Maven fetches the broker once; the list of its jars is kept beside the pom."""
+    kept = POM.with_name("target") / "classpath"
+    fresh = kept.exists() and kept.stat().st_mtime > POM.stat().st_mtime
+    if not (fresh and all(Path(jar).exists() for jar in kept.read_text().split(os.pathsep))):
+        goal = ["dependency:build-classpath", f"-Dmdep.outputFile={kept}", "-Dmdep.regenerateFile"]
+        subprocess.run([program("mvn", "maven"), "-q", "-B", "-f", POM, *goal], check=True)
+    return kept.read_text()
+
+
+class Broker(Process):
+    """`stop` kills it. `start` after that brings it back with its data, on the same ports."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.address, self.sasl_address, self.tls_address, self._controller = (
+            f"127.0.0.1:{free_port()}" for _ in range(4)
+        )
+        self.certificate = folder / "broker.pem"
+        self._properties = folder / "server.properties"
+
+    def start(self):
+        java = [program("java", "default-jre-headless"), "-Xmx768m", "-XX:+UseSerialGC", "-cp", classpath()]
+        quick = [*java, "-XX:TieredStopAtLevel=1"]  # Compiles less, so starts in half the time.
+        if not self._properties.exists():
+            self._configure()
+            storage = ["kafka.tools.StorageTool", "format", "--cluster-id=shiftwatch-test-broker"]
+            subprocess.run([*quick, *storage, "-c", self._properties], check=True, capture_output=True)
+        starts = self.log.count("Kafka Server started") if self.child else 0
+        self.spawn([*quick, "kafka.Kafka", self._properties])
+        self.wait_until(lambda: self.log.count("Kafka Server started") > starts, "Kafka had started")
+
+    def _configure(self):
+        store = self.folder / "broker.p12"
+        keytool = [program("keytool", "default-jre-headless"), "-keystore", store, "-storepass", PASSWORD]
+        for step in (
+            ["-genkeypair", "-keyalg", "EC", "-dname", "CN=broker", "-ext", "san=ip:127.0.0.1"],
+            ["-exportcert", "-rfc", "-file", self.certificate],
+        ):
+            subprocess.run([*keytool, *step], check=True, capture_output=True)
+        public = f"PLAINTEXT://{self.address},SASL://{self.sasl_address},TLS://{self.tls_address}"
+        settings = SETTINGS | {
+            "listeners": f"{public},CONTROLLER://{self._controller}",
+            "advertised.listeners": public,
+            "controller.quorum.voters": f"1@{self._controller}",
+            "log.dirs": self.folder / "data",
+            "ssl.keystore.location": store,
+        }
+        self._properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+
+    def admin(self):
+        return KafkaAdminClient(bootstrap_servers=self.address)
+
+    def create_topic(self, partitions=1, name=None, configs=None):
+        name = name or f"topic-{uuid.uuid4().hex[:8]}"
+        with self.admin() as admin:
+            topic = {"num_partitions": partitions, "configs": configs or {}}
+            admin.create_topics({name: topic}, wait_for_metadata=True)
+        return name
+
+    def produce(self, topic, messages, **options):
+        """Sends (partition, value) pairs."""
+        options = {"linger_ms": 20, "batch_size": 1 << 18, **options}
+        with KafkaProducer(bootstrap_servers=self.address, **options) as producer:
+            sent = [producer.send(topic, value, b"", partition=partition) for partition, value in messages]
+            producer.flush()
+        assert all(future.succeeded() for future in sent)
+
+    def consume(self, topic):
+        """Every committed message now in the topic."""
+        options = {"isolation_level": "read_committed", "fetch_max_wait_ms": 50}
+        with self.admin() as admin:
+            count = len(admin.describe_topics([topic])[0]["partitions"])
+            partitions = [TopicPartition(topic, number) for number in range(count)]
+        with KafkaConsumer(bootstrap_servers=self.address) as uncommitted:
+            ends = uncommitted.end_offsets(partitions)
+        with KafkaConsumer(bootstrap_servers=self.address, **options) as consumer:
+            consumer.assign(partitions)
+            consumer.seek_to_beginning()
+            messages = []
+
+            def reached_end():
+                for records in consumer.poll(100, max_records=1_000_000).values():
+                    messages.extend(records)
+                return all(consumer.position(partition) >= end for partition, end in ends.items())
+
+            wait_until(reached_end, f"the end of {topic}")
+        return messages
+
+    def committed(self, group):
+        """The sum of the group's committed offsets."""
+        with self.admin() as admin, suppress(RetriableError):  # The coordinator starts on first use.
+            return sum(entry.offset for entry in admin.list_group_offsets(group)[group].values())
+        return 0
