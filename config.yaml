@@ -1,0 +1,25 @@
+# Every setting is optional. docs/configuration.md lists them all.
+
+source:
+  type: demo                      # or stdin, or kafka
+  # topics: [telemetry]
+
+# kafka:                          # kafka-python's own option names
+#   bootstrap_servers: [localhost:9092]
+#   sasl_plain_password: ${KAFKA_PASSWORD}    # or ${file:/run/secrets/kafka}
+
+records:
+  key: service                    # each value of this field is watched separately
+  time: ts
+  # fields: [latency_ms, http.status]         # by default, all but identifiers and timestamps
+
+detection:
+  window: 1000                    # observations remembered per key
+  false_alarm_every: 1000000      # per key: a number of observations, or a duration such as 30d
+  # season: 1d                    # compare like hour with like
+
+# events:
+#   topic: shiftwatch.events      # without a topic: JSON Lines on standard output
+
+metrics:
+  listen: 127.0.0.1:9464
