@@ -1,0 +1,141 @@
+"""Do two tables come from one distribution, and if not, which fields differ?"""
+
+from dataclasses import dataclass
+from math import ceil
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from detectors.bounds import check_alpha
+from detectors.compiled import Array, Floats
+from detectors.dependence import inflation
+from detectors.explanation import FieldChange
+from detectors.features import explain, field_evidence, leading_components, surprise, trials
+from detectors.kernels import median_bandwidth
+from detectors.resampling import Verdict, capped, sampled, shuffled
+from detectors.samples import Seed, as_pair, evenly, gapless, normal_scores, standardised
+from detectors.sphere import sphere_test
+
+FEWEST_ROWS = 5
+TESTS = 3
+PERMUTATIONS = 2999
+FREQUENCIES = 384  # Random Fourier features stand in for the Gram matrix, so time is linear in the rows.
+BANDWIDTHS = np.array([1, 1, 1 / 4, 1 / 16])  # Multiples of the median; the kernel is their average.
+FEWEST_BLOCKS, MOST_BLOCKS = 16, 400
+BLOCK_MEMORIES = 3  # A block is this many times as long as the slowest field's memory.
+CHUNK_ROWS = 4096
+SPHERE_ROWS = 2500
+INDEPENDENT = 1.5  # Estimates of the memory τ stay below this on independent rows.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each test's p-value is corrected for there being three, so `reject` means that any one rejects.
+
+    `fields` is ranked, and empty unless the tables differ.
+    """
+
+    tests: dict[str, Verdict]
+    reject: bool
+    fields: tuple[FieldChange, ...]
+
+
+def compare(x: ArrayLike, y: ArrayLike, *, alpha: float = 0.05, rng: Seed = 0) -> Comparison:
+    """Compare two tables whose rows may depend on their neighbours, in any units, with NaN for gaps.
+
+    Three tests on the fields' ranks share `alpha`. "mmd" is d_k with blocks of rows permuted, "sphere"
+    counts empty spheres among rows too far apart to be dependent, and "fields" is the largest −log p of
+    any one field's level, spread, shape, correlation or share of gaps, on its effective sample size.
+
+    >>> x, y = np.random.default_rng(0).normal(size=(2, 500, 3))
+    >>> compare(x, y).reject
+    False
+    >>> [(field.column, field.aspect) for field in compare(x, y * [1, 2, 1]).fields]
+    [(1, 'spread')]
+    """
+    check_alpha(alpha)
+    rng = np.random.default_rng(rng)
+    rows, n = as_pair(x, y, at_least=FEWEST_ROWS, gaps=True)
+    if np.isnan(rows).all():
+        raise ValueError("x and y hold no values")
+    series, gappy = gapless(rows)
+    scores = standardised(normal_scores(series))
+    del series
+    evidence = field_evidence(scores, n, gappy)
+    surprises = surprise(evidence, 1) - np.log(trials(rows.shape[1], len(gappy)))
+    best, limit = max(float(surprises.max()), 0.0), float(np.log(TESTS / alpha))
+    memories = _memories(scores, n)
+    tests = {
+        "mmd": _block_mmd(scores, n, memories, alpha, rng),
+        "sphere": _thinned_spheres(scores, n, memories.max(), alpha, rng),
+        "fields": Verdict(best, limit, capped(np.log(TESTS) - best), best > limit),
+    }
+    if not any(test.reject for test in tests.values()):
+        return Comparison(tests, False, ())
+    # A difference spread thinly over many fields may be significant in none: name those that lead.
+    differs = surprises > -np.log(alpha) if best > -np.log(alpha) else evidence >= evidence.max() / 2
+    return Comparison(tests, True, explain(rows[:n], rows[n:], evidence * differs.any(axis=1)[:, None]))
+
+
+def _memories(scores: Array, n: int) -> Floats:
+    """Each series' τ within the samples, of its values or of their size, whichever lasts longer."""
+
+    def memory(values: Array) -> float:
+        return inflation(np.concatenate([side - side.mean() for side in (values[:n], values[n:])]))
+
+    return np.array([max(memory(values), memory(np.abs(values))) for values in scores])
+
+
+def _block_mmd(scores: Array, n: int, memories: Floats, alpha: float, rng: np.random.Generator) -> Verdict:
+    """Permute whole blocks, and widen the null by whatever dependence is left between them."""
+    total = scores.shape[1]
+    length = min(BLOCK_MEMORIES * (memories.max() - 1), total / FEWEST_BLOCKS)
+    length = max(length, total / MOST_BLOCKS, 1)
+    first, second = (max(int(size / length), 1) for size in (n, total - n))
+    edges = np.append(np.linspace(0, n, first + 1)[:-1], np.linspace(n, total, second + 1)).astype(int)
+    # A wandering field would drown the steady ones, so it is given less weight.
+    sums = _block_features((scores / np.sqrt(memories, dtype=np.float32)[:, None]).T, edges, rng)
+    sizes = np.diff(edges)
+    in_x = np.arange(len(sizes)) < first
+    labels = np.vstack([in_x, shuffled(in_x, PERMUTATIONS, rng)])
+    held = labels @ sizes
+    squares = np.vecdot(labels @ (sums @ sums.T), labels) * total / (held * (total - held))
+    squares = np.maximum(squares, 0) * total / (n * (total - n))
+    means = sums / sizes[:, None]
+    residuals = np.vstack([side - side.mean(axis=0) for side in (means[in_x], means[~in_x])])
+    statistic = float(np.sqrt(squares[0]))
+    limit, pvalue = sampled(statistic, np.sqrt(squares[1:] * _leftover(residuals)), alpha / TESTS)
+    return Verdict(statistic, limit, min(TESTS * pvalue, 1.0), statistic > limit)
+
+
+def _block_features(rows: Array, edges: Array, rng: np.random.Generator) -> Floats:
+    """Each block's sum of centred features φ, for which φ(x)·φ(y) estimates k(x, y)."""
+    widths = median_bandwidth(evenly(rows, CHUNK_ROWS)) * np.resize(BANDWIDTHS, FREQUENCIES)
+    frequencies = (rng.standard_normal((rows.shape[1], FREQUENCIES)) * np.sqrt(2 / widths)).astype(np.float32)
+    sums = np.zeros((len(edges) - 1, 2, FREQUENCIES))
+    for block, start, stop in zip(sums, edges, edges[1:], strict=False):
+        for first in range(start, stop, CHUNK_ROWS):
+            phases = rows[first : min(first + CHUNK_ROWS, stop)] @ frequencies
+            block += (
+                np.cos(phases).sum(axis=0, dtype=np.float64),
+                np.sin(phases).sum(axis=0, dtype=np.float64),
+            )
+    flat = sums.reshape(len(sums), -1) / np.sqrt(FREQUENCIES)
+    return np.asarray(flat - np.outer(np.diff(edges) / len(rows), flat.sum(axis=0)))
+
+
+def _leftover(residuals: Floats) -> float:
+    """The memory τ of the block means along their leading direction, which rules the null's tail."""
+    return inflation(np.ascontiguousarray(np.linalg.eigh(residuals @ residuals.T)[1][:, -1]))
+
+
+def _thinned_spheres(scores: Array, n: int, memory: float, alpha: float, rng: np.random.Generator) -> Verdict:
+    stride = 1 if memory < INDEPENDENT else ceil(2 * memory)
+    rows = leading_components(scores).T
+    x, y = evenly(rows[:n:stride], SPHERE_ROWS), evenly(rows[n::stride], SPHERE_ROWS)
+    if min(len(x), len(y)) < FEWEST_ROWS:
+        return Verdict(0.0, 1.0, 1.0, False)
+    resolvable = max(alpha / TESTS, 1 / PERMUTATIONS)
+    result = sphere_test(x, y, alpha=resolvable, permutations=PERMUTATIONS, rng=rng)
+    limit = result.threshold if resolvable == alpha / TESTS else 1.0
+    return Verdict(result.statistic, limit, min(TESTS * result.pvalue, 1.0), result.statistic > limit)

@@ -1,0 +1,88 @@
+"""Bounded features of a field, and the evidence that they differ between two samples."""
+
+import numpy as np
+import scipy
+
+from detectors.compiled import Array, Floats
+from detectors.dependence import inflation, tail_weight, tempered
+from detectors.explanation import Aspect, FieldChange, describe
+from detectors.samples import standardised
+
+COMPONENTS = 16  # Joint tests look at this many fields, or principal components of more.
+PLAINER = 0.6  # An aspect with this share of the best evidence is named in place of a subtler one.
+ASPECTS: tuple[Aspect, ...] = ("missing", "level", "spread", "shape", "relation")
+
+
+def spread_feature(unit: Array) -> Array:
+    """A Fourier feature of the Gaussian kernel that falls steadily over ±4 standard deviations."""
+    return np.asarray(np.cos(0.8 * unit))
+
+
+def shape_features(unit: Array) -> tuple[Array, Array]:
+    """Fourier features fast enough to tell one hump from two, and a lean to one side."""
+    return np.cos(2.2 * unit), np.sin(1.8 * unit)
+
+
+def leading_components(scores: Array) -> Array:
+    """The series themselves or, if there are many, their leading principal components."""
+    if len(scores) <= COMPONENTS:
+        return scores
+    unit = standardised(scores)
+    if len(unit) > unit.shape[1]:
+        return np.ascontiguousarray(np.linalg.eigh(unit.T @ unit)[1][:, -COMPONENTS:].T[::-1])
+    return np.asarray(np.linalg.eigh(unit @ unit.T)[1][:, -COMPONENTS:].T[::-1] @ unit)
+
+
+def surprise(square: Array, freedom: int) -> Floats:
+    """−log P(χ² > square), continued along its asymptote where the probability would underflow."""
+    reachable = np.minimum(square.astype(np.float64), 1000 + 2 * freedom)
+    return np.asarray((square - reachable) / 2 - np.log(scipy.special.chdtrc(freedom, reachable) + 1e-300))
+
+
+def field_evidence(scores: Array, split: int, gappy: Array) -> Floats:
+    """For each column and each of ASPECTS, a χ²₁ statistic of the rows before `split` against the rest.
+
+    `scores` ends with one missing-value flag for each of the columns `gappy`.
+    """
+    columns = len(scores) - len(gappy)
+    evidence = np.zeros((columns, len(ASPECTS)))
+    evidence[gappy, 0] = [_difference(flag, split) for flag in scores[columns:]]
+    unit = standardised(scores[:columns])
+    for values, out in zip(unit, evidence, strict=True):
+        out[1], out[2] = _difference(values, split), _difference(spread_feature(values), split)
+        out[3] = max(_difference(feature, split) for feature in shape_features(values))
+    if columns > 1:
+        before, after = standardised(unit[:, :split]), standardised(unit[:, split:])
+        moved = np.abs(before @ before.T / split - after @ after.T / after.shape[1]) - 9 * np.eye(columns)
+        for column, partner in enumerate(moved.argmax(axis=1)):
+            products = np.concatenate([side[column] * side[partner] for side in (before, after)])
+            evidence[column, 4] = _difference(products, split)
+    return evidence
+
+
+def trials(columns: int, gappy: int) -> Floats:
+    """For each of ASPECTS, the factor that makes its p-values hold for all columns and aspects at once."""
+    tests = np.array([gappy, columns, columns, 2 * columns, columns * (columns - 1) / 2])
+    return np.asarray(np.maximum(tests, 1) * np.count_nonzero(tests))
+
+
+def explain(before: Floats, after: Floats, evidence: Floats) -> tuple[FieldChange, ...]:
+    """Describe each column that has evidence by its plainest aspect, since a shift moves all features."""
+    best = evidence.max(axis=1)
+    plainest = np.argmax(evidence >= PLAINER * best[:, None], axis=1)
+    return describe(before, after, best, [ASPECTS[aspect] for aspect in plainest])
+
+
+def _difference(values: Array, split: int) -> float:
+    """The likelihood ratio for two means against one, on as many rows as the dependence leaves."""
+    variance = values.var(dtype=np.float64)
+    if variance < 1e-8:
+        return 0.0
+    sides = [side.astype(np.float64) for side in (values[:split], values[split:])]
+    n, m = (len(side) / inflation(side - side.mean()) for side in sides)
+    # A quarter makes two constant samples exactly as surprising as they are under permutation.
+    within = max(sum(side.var() * len(side) for side in sides) / len(values), variance / 4)
+    t_squared = (sides[0].mean() - sides[1].mean()) ** 2 / (within * (1 / n + 1 / m))
+    ratio = max(n + m - 1.5, 0) * np.log1p(t_squared / (n + m))
+    skewness = tail_weight(np.concatenate(sides) - values.mean()) * abs(n - m) / np.sqrt(n * m * (n + m))
+    return tempered(ratio, skewness)

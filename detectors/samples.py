@@ -1,0 +1,88 @@
+"""From the arrays that callers bring to the columns that the tests work on."""
+
+from typing import Any, get_args
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from detectors.compiled import Array, Floats
+
+Seed = int | np.random.Generator | None
+
+
+def as_rows(data: ArrayLike, name: str, *, at_least: int, gaps: bool = False) -> Floats:
+    """`data` as a matrix with one observation per row. With `gaps`, what is not finite is missing."""
+    rows = np.asarray(data, dtype=np.float64)
+    if rows.ndim == 1:
+        rows = rows[:, None]
+    if rows.ndim != 2 or not rows.shape[1]:
+        raise ValueError(f"{name} must be a vector, or a matrix of one observation per row, not {rows.shape}")
+    if len(rows) < at_least:
+        raise ValueError(f"{name} is too short to test: it has {len(rows)} rows and needs {at_least}")
+    finite = np.isfinite(rows)
+    if finite.all():
+        return rows
+    if gaps:
+        return np.where(finite, rows, np.nan)
+    row, column = np.argwhere(~finite)[0]
+    raise ValueError(f"{name} holds {rows[row, column]} in row {row}, column {column}")
+
+
+def as_pair(x: ArrayLike, y: ArrayLike, *, at_least: int, gaps: bool = False) -> tuple[Floats, int]:
+    """The rows of `x` followed by those of `y`, and how many belong to `x`."""
+    first = as_rows(x, "x", at_least=at_least, gaps=gaps)
+    second = as_rows(y, "y", at_least=at_least, gaps=gaps)
+    if first.shape[1] != second.shape[1]:
+        raise ValueError(f"x has {first.shape[1]} columns and y has {second.shape[1]}")
+    return np.concatenate([first, second]), len(first)
+
+
+def check_choice(name: str, value: str, choices: Any) -> None:
+    """Refuse a `value` that is not among those of the Literal type `choices`."""
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, get_args(choices)))}, not {value!r}")
+
+
+def evenly(rows: Array, most: int) -> Array:
+    """At most `most` of the rows, evenly spaced."""
+    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+
+
+def scaled(rows: Floats) -> Floats:
+    """Each field about its median, in units that neither outliers nor ties can inflate or zero."""
+    centred = rows - np.median(rows, axis=0)
+    scales = [np.median(column[column > 0]) if column.any() else 1.0 for column in np.abs(centred.T)]
+    return np.asarray(centred / scales)
+
+
+def gapless(rows: Floats) -> tuple[Floats, Array]:
+    """One series per column, with each gap holding the value before it; and the columns that have gaps.
+
+    Each of those adds a series at the end, which flags its gaps.
+    """
+    series = np.array(rows.T, order="C")
+    missing = np.isnan(series)
+    gappy = np.flatnonzero(missing.any(axis=1))
+    for column in gappy:
+        present = np.where(missing[column], np.argmin(missing[column]), np.arange(len(rows)))
+        series[column] = np.nan_to_num(series[column, np.maximum.accumulate(present)])
+    return np.concatenate([series, missing[gappy]]) if len(gappy) else series, gappy
+
+
+def normal_scores(series: Floats) -> Array:
+    """Each value's rank in its series, as a normal quantile. Ties share one score."""
+    scores = np.empty(series.shape, np.float32)
+    for values, out in zip(series, scores, strict=True):
+        _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
+        out[:] = scipy.special.ndtri((counts.cumsum() - counts / 2) / len(values))[inverse]
+    return scores
+
+
+def standardised(series: Array) -> Array:
+    """Mean 0 and variance 1 along the last axis. A constant becomes 0."""
+    centred = series - series[..., :1]  # Exact for a constant, which subtracting its mean is not.
+    centred -= centred.mean(axis=-1, keepdims=True)
+    deviation = np.sqrt(np.vecdot(centred, centred) / series.shape[-1])[..., None]
+    centred /= np.where(deviation > 0, deviation, 1)
+    return np.asarray(centred)
