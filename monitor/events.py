@@ -21,13 +21,13 @@ class FieldShift(Struct, frozen=True, omit_defaults=True):
     counter: bool = False  # The measure is of the increase from one record to the next.
 
 
-class Offset(Struct, frozen=True):
+class Offset(Struct, frozen=True, tag="kafka", tag_field="source"):
     topic: str
     partition: int
     offset: int
 
 
-class Line(Struct, frozen=True):
+class Line(Struct, frozen=True, tag="file", tag_field="source"):
     file: str
     line: int
 

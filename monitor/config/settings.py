@@ -43,7 +43,6 @@ class Section(Struct, frozen=True, forbid_unknown_fields=True):
 class Source(Section, frozen=True):
     type: Literal["demo", "stdin", "kafka"] = "demo"
     topics: tuple[Topic, ...] = ()
-    start: Literal["earliest", "latest"] = "earliest"
 
 
 class Records(Section, frozen=True):
@@ -75,13 +74,13 @@ class Events(Section, frozen=True):
 class State(Section, frozen=True):
     topic: Topic | None = None
     snapshot_every: Duration = Duration(300)
-    commit_every: Duration = Duration(1)
 
 
 class Metrics(Section, frozen=True):
     listen: str = "127.0.0.1:9464"
     alarm_hold: Duration = Duration(300)
-    stale_after: Duration = Duration(600)
+    stale_after: Duration = Duration(300)
+    stuck_after: Duration = Duration(120)
 
     @property
     def address(self) -> tuple[str, int]:

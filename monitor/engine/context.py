@@ -1,0 +1,52 @@
+"""What the trackers of one engine share: the config, where records come from, and where results go."""
+
+import bisect
+from dataclasses import dataclass, field
+
+from monitor.batch import Batch, Reason, Rejection
+from monitor.config import Config
+from monitor.engine.baseline import Baseline
+from monitor.events import Event, Line, Offset, printable
+
+
+@dataclass(slots=True)
+class Outcome:
+    events: list[Event] = field(default_factory=list)
+    rejections: list[Rejection] = field(default_factory=list)
+    notices: list[str] = field(default_factory=list)  # What the user should hear of, a line each.
+    evicted: list[str] = field(default_factory=list)
+    keys: list[str] = field(default_factory=list)  # Those that got records.
+
+
+class Context:
+    def __init__(self, config: Config, baseline: Baseline | None) -> None:
+        self.config, self.baseline = config, baseline
+        self.outcome = Outcome()
+        self.found: list[tuple[float, Event]] = []  # With their places, for sorting.
+        self.names: list[str] = []  # Those of the last batch, for suggesting the nearest.
+        self._origins: list[tuple[int, str, int | None]] = []
+        self._end = 0
+
+    def enter(self, batch: Batch) -> int:
+        """What to add to the batch's positions to get places: numbers that also tell the file."""
+        if not self._origins or self._origins[-1][1] != batch.origin:
+            self._origins.append((self._end, batch.origin, batch.partition))
+        self.names, start = list(batch.columns), self._origins[-1][0]
+        self._end = max(self._end, start + int(batch.positions.max(initial=0)) + 1)
+        return start
+
+    def locate(self, place: float) -> Offset | Line:
+        origin, partition, position = self._resolve(place)
+        return Line(origin, position) if partition is None else Offset(origin, partition, position)
+
+    def reject(self, place: float, reason: Reason, detail: str) -> None:
+        origin, _, position = self._resolve(place)
+        self.outcome.rejections.append(Rejection(position, reason, detail, origin))
+
+    def notify(self, key: str, text: str) -> None:
+        self.outcome.notices.append(printable(f"{key}: {text}"))
+
+    def _resolve(self, place: float) -> tuple[str, int | None, int]:
+        at = bisect.bisect_right(self._origins, place, key=lambda origin: origin[0]) - 1
+        start, origin, partition = self._origins[max(at, 0)]
+        return origin, partition, int(place) - start

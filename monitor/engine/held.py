@@ -1,0 +1,47 @@
+"""Rows that wait until there are enough of them to tell what their fields are."""
+
+import numpy as np
+from msgspec import Struct
+
+from monitor.records.fields import AnyField
+from monitor.records.table import FIRST_FIELD, Table, join
+from monitor.records.values import objects
+
+NARROW = 24  # A batch with more names than this is likely to have many that are not this key's.
+
+
+class Run(Struct):
+    """Rows with the same names. They are copies, so that a key seen once keeps no batch alive."""
+
+    names: tuple[str, ...]
+    numbers: bytearray
+    others: dict[str, list[str | bytes | None]]  # Arrays are kept as their bytes.
+
+    def table(self) -> Table:
+        numbers = np.frombuffer(bytes(self.numbers)).reshape(-1, FIRST_FIELD + len(self.names))
+        others = {
+            name: objects([np.frombuffer(value) if type(value) is bytes else value for value in values])
+            for name, values in self.others.items()
+        }
+        return Table(self.names, numbers, others)
+
+
+class Held(Struct):
+    wanted: int
+    count: int = 0
+    runs: list[Run] = []
+    guessed: list[AnyField] = []  # After bad records, the kinds that later rows are screened by.
+
+    def add(self, rows: Table) -> None:
+        if len(rows.names) > NARROW:
+            rows = rows.narrowed()
+        run = self.runs[-1] if self.runs else None
+        if run is None or run.names != rows.names or run.others.keys() != rows.others.keys():
+            self.runs.append(run := Run(rows.names, bytearray(), {name: [] for name in rows.others}))
+        run.numbers += rows.numbers.tobytes()
+        for name, values in rows.others.items():
+            run.others[name] += [value.tobytes() if type(value) is np.ndarray else value for value in values]
+        self.count += len(rows)
+
+    def table(self) -> Table:
+        return join([run.table() for run in self.runs])

@@ -1,0 +1,110 @@
+"""A key's detector, with the times and places of the rows that it holds."""
+
+import numpy as np
+
+from detectors import Change, ChangeDetector
+from monitor.batch import Column
+from monitor.config import Detection, Duration
+from monitor.engine import explain
+from monitor.engine.context import Context
+from monitor.events import Event
+from monitor.records.schema import Schema
+from monitor.records.table import OWN_TIME, POSITION, TIME, Table
+from monitor.records.times import wall_clock
+
+REVERTIBLE = 64  # How many earlier changes a later one can name.
+SHORTEST_RUN = 100  # On a very slow stream, a duration still means at least this many observations.
+
+
+def new_detector(detection: Detection, every: float, baseline: Column | None) -> ChangeDetector:
+    return ChangeDetector(
+        window=detection.window,
+        false_alarm_every=every,
+        threshold=detection.threshold,
+        detectors=detection.detectors,
+        baseline=baseline,
+        min_effect=detection.min_effect,
+        season=detection.season,
+    )
+
+
+def observations_between_alarms(detection: Detection, gap: float | None) -> float:
+    every = detection.false_alarm_every
+    if not isinstance(every, Duration):
+        return float(every)
+    return max(every / gap, SHORTEST_RUN) if gap else float(Detection().false_alarm_every)
+
+
+def mean_gap(times: Column) -> float | None:
+    """Seconds per record. The earliest and latest tenth are left out, as some times may be wrong."""
+    times = np.sort(times[~np.isnan(times)])
+    middle = times[len(times) // 10 : len(times) - len(times) // 10]
+    return float(middle[-1] - middle[0]) / (len(middle) - 1) or None if len(middle) > 1 else None
+
+
+class Watch:
+    __slots__ = ("detection", "detector", "digest", "fed", "first", "gap", "ids", "stamps")
+
+    def __init__(
+        self, detection: Detection, first: int, gap: float | None, pinned: tuple[Column, bytes] | None
+    ) -> None:
+        self.detection, self.gap = detection, gap
+        self.first, self.fed = first, 0  # The key's index of the detector's first row, and the rows since.
+        baseline = pinned[0] if pinned else None
+        self.digest = pinned[1] if pinned else None
+        self.detector = new_detector(detection, observations_between_alarms(detection, gap), baseline)
+        self.stamps = np.zeros((detection.window, TIME + 1))  # A ring of places and times.
+        self.ids: dict[int, str] = {}
+
+    def room(self) -> int:
+        """How many rows `feed` takes. Ending on multiples of the window keeps batch sizes out of events."""
+        return len(self.stamps) - self.fed % len(self.stamps)
+
+    def feed(self, table: Table, schema: Schema, key: str, context: Context) -> list[Event]:
+        detection, window, numbers = self.detection, len(self.stamps), table.numbers
+        rows = schema.encode(table, self.first + self.fed, window)
+        times = wall_clock(numbers[:, TIME], detection.timezone) if detection.season else None
+        events = []
+        for change in self.detector.update(rows, times):
+            events.append(self._event(change, table, rows, schema, key, context))
+        start = self.fed % window
+        self.stamps[start : start + len(rows)] = numbers[:, : TIME + 1]
+        self.fed += len(rows)
+        if start + len(rows) == window:
+            self.gap = mean_gap(self.stamps[:, TIME]) or self.gap
+            self.detector.false_alarm_every = observations_between_alarms(detection, self.gap)
+        return events
+
+    def _event(
+        self, change: Change, table: Table, rows: Column, schema: Schema, key: str, context: Context
+    ) -> Event:
+        row, before = change.detected_index - self.fed, change.change_index - self.fed
+        detected = table.numbers[row]
+        began = table.numbers[before] if before >= 0 else self.stamps[change.change_index % len(self.stamps)]
+        index, detected_index = self.first + change.change_index, self.first + change.detected_index
+        shifts, time = (
+            explain.field_shifts(change.fields, schema, detected_index),
+            explain.moment(began[TIME]),
+        )
+        reverts = None if change.reverts is None else self.ids.get(change.reverts)
+        event = Event(
+            id=explain.event_id(key, (index, detected_index), rows[row], detected[OWN_TIME]),
+            key=key,
+            detector=change.detector,
+            change_index=index,
+            detected_index=detected_index,
+            change_interval=(self.first + change.change_interval[0], self.first + change.change_interval[1]),
+            change_time=time,
+            detected_time=explain.moment(detected[TIME]),
+            change_position=context.locate(began[POSITION]),
+            detected_position=context.locate(detected[POSITION]),
+            statistic=change.statistic,
+            threshold=change.threshold,
+            bound=change.bound,
+            reverts=reverts,
+            fields=shifts,
+            summary=explain.summary(key, shifts, index, time, back=reverts is not None),
+        )
+        self.ids = dict([*self.ids.items(), (change.change_index, event.id)][-REVERTIBLE:])
+        context.found.append((detected[POSITION], event))
+        return event

@@ -1,0 +1,159 @@
+"""The kinds of field, and how each becomes columns of numbers. Snapshots store these as they stand."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from monitor.batch import Column
+from monitor.records.values import label, present
+
+OTHER = "(other)"
+RESET_SHARE = 0.5  # A counter that loses more of its value than this has restarted.
+
+
+class Field(Struct, tag_field="kind"):
+    name: str
+
+    @property
+    def width(self) -> int:
+        return 1
+
+    def misfits(self, numbers: Column, others: Column | None) -> Column | None:
+        """Which values are of the wrong type. None if there can be none in such columns."""
+        return None if others is None else present(others)
+
+    def encode(self, numbers: Column, others: Column | None, index: int, window: int) -> Column:
+        """The columns of at most `window` observations, the first of which has `index`."""
+        return numbers[:, None]
+
+
+class Ignored(Field, tag="ignored"):
+    reason: str
+
+    def __str__(self) -> str:
+        return f"not watched: {self.reason}"
+
+    @property
+    def width(self) -> int:
+        return 0
+
+    def misfits(self, numbers: Column, others: Column | None) -> None:
+        return None
+
+
+class Number(Field, tag="number"):
+    flag: bool = False
+
+    def __str__(self) -> str:
+        return "flag" if self.flag else "number"
+
+
+class Counter(Field, tag="counter"):
+    """A running total, watched by its increase from one value to the next."""
+
+    last: float = math.nan
+    falls: int = 0  # Since they were last reviewed.
+
+    def __str__(self) -> str:
+        return "counter"
+
+    def encode(self, numbers: Column, others: Column | None, index: int, window: int) -> Column:
+        rows = np.flatnonzero(numbers == numbers)
+        totals = np.concatenate(([self.last], numbers[rows]))
+        steps = totals[1:] - totals[:-1]
+        if (fell := steps < 0).any():
+            self.falls += int(fell.sum())
+            # What was added across a restart is unknown. A small fall is a record out of order.
+            steps[fell & (totals[1:] < RESET_SHARE * totals[:-1])] = np.nan
+        self.last = float(totals[-1])
+        increases = np.full((len(numbers), 1), np.nan)
+        increases[rows, 0] = steps
+        return increases
+
+
+class Vector(Field, tag="array"):
+    size: int
+
+    def __str__(self) -> str:
+        return f"array of {self.size} numbers"
+
+    @property
+    def width(self) -> int:
+        return self.size
+
+    def misfits(self, numbers: Column, others: Column | None) -> Column:
+        values = [None] * len(numbers) if others is None else others.tolist()
+        odd = [value is not None and (type(value) is str or len(value) != self.size) for value in values]
+        return ~np.isnan(numbers) | np.array(odd, bool)
+
+    def encode(self, numbers: Column, others: Column | None, index: int, window: int) -> Column:
+        rows = np.full((len(numbers), self.size), np.nan)
+        for row, value in enumerate(() if others is None else others.tolist()):
+            if value is not None:
+                rows[row] = value
+        return rows
+
+
+class Spare(Struct):
+    """A column lent to a category that came later, until a whole window has passed without it."""
+
+    label: str | None = None
+    previous: str | None = None
+    since: int = 0
+    last_used: int = 0
+
+
+class Category(Field, tag="category"):
+    """A 0/1 column for each known value, then the spare columns, then one for all other values."""
+
+    labels: dict[str, int]
+    spares: list[Spare]
+
+    def __str__(self) -> str:
+        return f"category of {len(self.labels)} value{'s' * (len(self.labels) != 1)}"
+
+    @property
+    def width(self) -> int:
+        return len(self.labels) + len(self.spares) + 1
+
+    def misfits(self, numbers: Column, others: Column | None) -> None:
+        return None
+
+    def encode(self, numbers: Column, others: Column | None, index: int, window: int) -> Column:
+        rows = np.zeros((len(numbers), self.width))
+        for row, value in enumerate(labels_of(numbers, others)):
+            if value is None:
+                rows[row] = np.nan
+            elif value in self.labels:
+                rows[row, self.labels[value]] = 1
+            else:
+                rows[row, len(self.labels) + self._lend(value, index + row, window)] = 1
+        return rows
+
+    def _lend(self, value: str, index: int, window: int) -> int:
+        for place, spare in enumerate(self.spares):
+            if spare.label == value:
+                spare.last_used = index
+                return place
+        for place, spare in enumerate(self.spares):
+            if spare.label is None or index - spare.last_used > window:
+                self.spares[place] = Spare(value, spare.label, index, index)
+                return place
+        return len(self.spares)
+
+    def label_at(self, column: int, index: int) -> str:
+        """What `column` stood for at the observation `index`, one of those last encoded."""
+        lent = [spare.label if spare.since <= index else spare.previous for spare in self.spares]
+        return [*self.labels, *lent, OTHER][column] or OTHER
+
+
+def labels_of(numbers: Column, others: Column | None) -> list[str | None]:
+    texts = [None] * len(numbers) if others is None else others.tolist()
+    return [
+        text if type(text) is str else label(number) if text is None else OTHER
+        for number, text in zip(numbers.tolist(), texts, strict=True)
+    ]
+
+
+AnyField = Ignored | Number | Counter | Vector | Category

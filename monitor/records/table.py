@@ -1,0 +1,125 @@
+"""A batch made ready for the trackers: values read, rows grouped by key, unusable rows rejected."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from monitor.batch import Batch, Column, Reason, Rejection
+from monitor.config import Config
+from monitor.errors import suggest
+from monitor.records.selection import needs_time, record_keys, selected
+from monitor.records.times import both_times
+from monitor.records.values import LONGEST_NAME, present, split
+
+# The columns of `Table.numbers` that come before the fields. BLANK stands in for an absent field.
+POSITION, TIME, OWN_TIME, BLANK, FIRST_FIELD = range(5)
+
+
+@dataclass(slots=True)
+class Table:
+    """Rows of named values. Numbers share one matrix, so that one slice gives a key all of its own."""
+
+    names: tuple[str, ...]
+    numbers: Column
+    others: dict[str, Column]  # Texts and arrays, for the names that have any.
+    plans: dict[str, Any] = field(default_factory=dict)  # What schemas have worked out about the columns.
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: slice | Column) -> "Table":
+        others = {name: column[rows] for name, column in self.others.items()} if self.others else self.others
+        return Table(self.names, self.numbers[rows], others, self.plans)
+
+    def filled(self, places: Column) -> Column:
+        """Whether each row has a value, for the names at `places`."""
+        filled: Column = ~np.isnan(self.numbers[:, FIRST_FIELD + places])
+        for at, place in enumerate(places.tolist() if self.others else ()):
+            if (others := self.others.get(self.names[place])) is not None:
+                filled[:, at] |= present(others)
+        return filled
+
+    def narrowed(self) -> "Table":
+        """Without the names that have no value."""
+        places = np.flatnonzero(self.filled(np.arange(len(self.names))).any(axis=0))
+        names = tuple(self.names[place] for place in places)
+        others = {name: self.others[name] for name in names if name in self.others}
+        return Table(names, self.numbers[:, [*range(FIRST_FIELD), *(FIRST_FIELD + places)]], others)
+
+
+def join(tables: Sequence[Table]) -> Table:
+    names = sorted({name for table in tables for name in table.names})
+    places = {name: place for place, name in enumerate(names, FIRST_FIELD)}
+    numbers = np.full((sum(map(len, tables)), FIRST_FIELD + len(names)), np.nan)
+    others = {name: np.full(len(numbers), None) for name in {name for t in tables for name in t.others}}
+    start = 0
+    for table in tables:
+        rows = slice(start, start := start + len(table))
+        numbers[rows, [*range(FIRST_FIELD), *map(places.__getitem__, table.names)]] = table.numbers
+        for name, column in table.others.items():
+            others[name][rows] = column
+    return Table(tuple(names), numbers, others)
+
+
+class Grouped(NamedTuple):
+    table: Table  # Sorted by key.
+    keys: list[str]
+    bounds: list[int]  # The rows of keys[i] are bounds[i]:bounds[i + 1].
+    order: Column  # Each row's place in the batch.
+    rejections: list[Rejection]
+
+
+def group(batch: Batch, config: Config) -> Grouped:
+    table = _table(batch, config)
+    keys = record_keys(batch, config)
+    codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
+    rows = np.fromiter(map(codes.__getitem__, keys), np.min_scalar_type(len(codes)), len(keys))
+    usable, rejections = np.ones(len(batch), bool), []
+    for faulty, reason, detail in _faults(batch, table, rows, codes, config):
+        positions = batch.positions[faulty & usable].tolist()
+        rejections += [Rejection(position, reason, detail, batch.origin) for position in positions]
+        usable &= ~faulty
+    order = np.argsort(rows, kind="stable")
+    order = order[usable[order]]
+    counts = np.bincount(rows[order], minlength=len(codes))
+    found = [key for key, count in zip(codes, counts.tolist(), strict=True) if count and key]
+    return Grouped(table[order], found, [0, *counts[counts > 0].cumsum().tolist()], order, rejections)
+
+
+def _table(batch: Batch, config: Config) -> Table:
+    names = selected(batch.columns, config.records)
+    numbers, others = np.empty((FIRST_FIELD + len(names), len(batch))), {}
+    numbers[POSITION], numbers[BLANK] = batch.positions, np.nan
+    numbers[TIME], numbers[OWN_TIME] = both_times(batch, config)
+    for place, name in enumerate(names, FIRST_FIELD):
+        numbers[place], rest = split(batch.columns[name])
+        if rest is not None:
+            others[name] = rest
+    return Table(tuple(names), np.ascontiguousarray(numbers.T), others)
+
+
+def _faults(
+    batch: Batch, table: Table, rows: Column, codes: dict[str | None, int], config: Config
+) -> list[tuple[Column, Reason, str]]:
+    """What can be told of a record without knowing its key's past."""
+
+    def lacking(what: str, name: str | None) -> str:
+        nearest = suggest(name, batch.columns) if name and name not in batch.columns else ""
+        return f"no {what} in the field {name!r}{nearest}" if name else f"no {what}; set records.{what}"
+
+    faults: list[tuple[Column, Reason, str]] = []
+    if None in codes:
+        faults.append((rows == codes[None], "missing_key", lacking("key", config.records.key)))
+    if long := [code for key, code in codes.items() if key and len(key) > LONGEST_NAME]:
+        faults.append((np.isin(rows, long), "oversized", f"the key is longer than {LONGEST_NAME} characters"))
+    if needs_time(config) and (timeless := np.isnan(table.numbers[:, TIME])).any():
+        faults.append((timeless, "missing_time", lacking("time", config.records.time)))
+    infinite = np.isinf(table.numbers[:, FIRST_FIELD:])
+    for name, others in table.others.items():
+        in_arrays = [type(value) is np.ndarray and np.isinf(value).any() for value in others.tolist()]
+        infinite[:, table.names.index(name)] |= np.array(in_arrays, bool)
+    for place in np.flatnonzero(infinite.any(axis=0)) if infinite.any() else ():
+        faults.append((infinite[:, place], "not_finite", f"{table.names[place]!r} is infinite"))
+    return faults

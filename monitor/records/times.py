@@ -1,0 +1,111 @@
+"""When a record was made, in seconds since 1970."""
+
+import math
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from monitor.batch import Batch, Column
+from monitor.config import Config
+from monitor.records.values import DATE, NUMBER
+
+USUAL_NAMES = ["timestamp", "@timestamp", "ts", "time", "datetime", "event_time", "eventtime", "date"]
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EARLIEST, LATEST = -6e10, 2.5e11  # Within the years 1 to 9999.
+RECENT = 6e8, 4.2e9  # 1989 to 2103: a number outside is taken for a time only if the config says so.
+OFFSET_STEP = 900  # Time zones change their offset on a quarter of an hour.
+
+
+def record_times(batch: Batch, config: Config) -> Column:
+    """Each record's time, NaN if it has none."""
+    return both_times(batch, config)[0]
+
+
+def both_times(batch: Batch, config: Config) -> tuple[Column, Column]:
+    """Each record's time, and the same where it stands in the record and not on its message."""
+    times, own = np.full((2, len(batch)), np.nan)
+    for name, candidate in _candidates(batch, config):
+        unknown = np.isnan(times)
+        np.copyto(times, candidate, where=unknown)
+        if name is not None:
+            np.copyto(own, candidate, where=unknown)
+        if not np.isnan(times).any():
+            break
+    return times, own
+
+
+def time_field(batch: Batch, config: Config) -> str | None:
+    """The field that the batch's times come from."""
+    return next((name for name, times in _candidates(batch, config) if not np.isnan(times).all()), None)
+
+
+def _candidates(batch: Batch, config: Config) -> Iterator[tuple[str | None, Column]]:
+    """Where a time may come from, best first."""
+    if (chosen := config.records.time) is not None:
+        if chosen in batch.columns:
+            yield chosen, _seconds(batch.columns[chosen], (EARLIEST, LATEST))
+        return
+    names = sorted(name for name in batch.columns if name != config.records.key)
+    usual = [name for name in names if name.lower() in USUAL_NAMES]
+    for name in sorted(usual, key=lambda name: USUAL_NAMES.index(name.lower())):
+        yield name, _seconds(batch.columns[name], RECENT)
+    if batch.message_times is not None:
+        yield None, _within(batch.message_times, (EARLIEST, LATEST))
+    for name in names:
+        if batch.columns[name].dtype.kind in "OM":
+            yield name, _seconds(batch.columns[name], (math.inf, -math.inf))
+
+
+def _seconds(column: Column, epochs: tuple[float, float]) -> Column:
+    """The column as times. Numbers count only within `epochs`."""
+    if column.ndim > 1:
+        return np.full(len(column), np.nan)
+    if column.dtype.kind == "M":
+        return _within((column - np.datetime64(0, "us")) / np.timedelta64(1, "s"), (EARLIEST, LATEST))
+    if column.dtype != object:
+        return _within(epoch_seconds(column), epochs)
+    values = column.tolist()
+    times = np.array([_date(value) for value in values])
+    rest = np.flatnonzero(np.isnan(times))
+    if epochs[0] < epochs[1]:
+        times[rest] = _within(epoch_seconds(np.array([_number(values[at]) for at in rest])), epochs)
+    return _within(times, (EARLIEST, LATEST))
+
+
+def epoch_seconds(numbers: Column) -> Column:
+    """Seconds, milliseconds, microseconds or nanoseconds, told apart by size (right from 1973 on)."""
+    units = np.array([1, 1e3, 1e6, 1e9])
+    seconds: Column = numbers / units[np.searchsorted([1e11, 1e14, 1e17], np.abs(numbers))]
+    return seconds
+
+
+def _within(times: Column, span: tuple[float, float]) -> Column:
+    return np.where((times >= span[0]) & (times <= span[1]), times, np.nan)
+
+
+def _date(value: Any) -> float:
+    if type(value) is not str or not DATE.match(value := value.strip()):
+        return math.nan
+    try:
+        moment = datetime.fromisoformat(value.removesuffix(" UTC"))
+    except ValueError:
+        return math.nan
+    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - EPOCH).total_seconds()
+
+
+def _number(value: Any) -> float:
+    readable = NUMBER.fullmatch(value.strip()) if type(value) is str else isinstance(value, float)
+    return float(value) if readable else math.nan
+
+
+def wall_clock(times: Column, zone: str) -> Column:
+    """The times as a clock in `zone` shows them, so that a season follows summer time."""
+    if zone == "UTC":
+        return times.copy()
+    steps = (times // OFFSET_STEP * OFFSET_STEP).tolist()
+    local = {step: datetime.fromtimestamp(step, ZoneInfo(zone)).replace(tzinfo=UTC) for step in set(steps)}
+    offsets = {step: moment.timestamp() - step for step, moment in local.items()}
+    return times + np.array([offsets[step] for step in steps])
