@@ -6,6 +6,8 @@ from detectors.explanation import FieldChange
 from detectors.kernels import median_bandwidth, trained_bandwidth
 from detectors.limits import density_exponent, discrete_exponent, normal_exponent, sphere_law
 from detectors.mmd import MMDResult, mmd_test, unbiased_bound
+from detectors.online.detector import ChangeDetector
+from detectors.online.results import Change, Status
 from detectors.resampling import Verdict
 from detectors.scan import ChangeResult, change_test
 from detectors.segmentation import Boundary, segment
@@ -13,11 +15,14 @@ from detectors.sphere import SphereResult, sphere_test
 
 __all__ = [
     "Boundary",
+    "Change",
+    "ChangeDetector",
     "ChangeResult",
     "Comparison",
     "FieldChange",
     "MMDResult",
     "SphereResult",
+    "Status",
     "Verdict",
     "change_bound",
     "change_test",

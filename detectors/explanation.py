@@ -1,8 +1,8 @@
 """What a change consists of: which fields, in which respect, from what to what."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -10,6 +10,19 @@ from detectors.compiled import Floats
 
 Aspect = Literal["level", "spread", "shape", "relation", "missing"]
 Measure = Literal["median", "mean", "deviation", "p10", "p90", "p99", "correlation", "missing"]
+
+_OF_VALUES: dict[Measure, Callable[[Floats], Any]] = {
+    "median": np.median,
+    "mean": np.mean,
+    "deviation": np.std,
+    "p10": lambda values: np.quantile(values, 0.1),
+    "p90": lambda values: np.quantile(values, 0.9),
+    "p99": lambda values: np.quantile(values, 0.99),
+}
+# With this share of the values tied at the median, the median hides most of what happens.
+TIED_SHARE = 0.2
+# The 99th percentile is noisier than the others, so its movement counts for less.
+_QUANTILE_WEIGHTS: dict[Measure, float] = {"p10": 1.0, "p90": 1.0, "p99": 0.3}
 
 
 @dataclass(frozen=True)
@@ -34,39 +47,53 @@ def describe(
     """Rank the columns by `evidence`, and measure each in its own aspect on both sides."""
     shares = evidence / (evidence.sum() or 1.0)
     ranked = [int(column) for column in np.argsort(-shares, kind="stable") if shares[column] > 0]
-    return tuple(_measure(before, after, c, float(shares[c]), aspects[c]) for c in ranked)
+    fields = []
+    for column in ranked:
+        aspect, measure, partner = _choose_measure(before, after, column, aspects[column])
+        old, new = (measured(rows, column, measure, partner) for rows in (before, after))
+        fields.append(FieldChange(column, float(shares[column]), aspect, measure, old, new, partner))
+    return tuple(fields)
 
 
-def _measure(before: Floats, after: Floats, column: int, share: float, aspect: Aspect) -> FieldChange:
-    sides = before[:, column], after[:, column]
-    old, new = (side[~np.isnan(side)] for side in sides)
+def measured(rows: Floats, column: int, measure: Measure, partner: int | None = None) -> float:
+    """One column's measure over `rows`; NaN where it has no value to measure."""
+    values = present(rows[:, column])
+    if measure == "missing":
+        return 1 - len(values) / len(rows)
+    if measure == "correlation":
+        return float(_correlations(rows, column)[partner])
+    with np.errstate(over="ignore"):
+        return float(_OF_VALUES[measure](values)) if len(values) else np.nan
+
+
+def present(values: Floats) -> Floats:
+    return values[~np.isnan(values)]
+
+
+def _choose_measure(
+    before: Floats, after: Floats, column: int, aspect: Aspect
+) -> tuple[Aspect, Measure, int | None]:
+    old, new = present(before[:, column]), present(after[:, column])
     if aspect == "missing" or not (len(old) and len(new)):
-        return FieldChange(column, share, "missing", "missing", *_both(np.isnan(s).mean() for s in sides))
+        return "missing", "missing", None
     if aspect == "relation":
-        first, second = _correlations(before, column), _correlations(after, column)
-        partner = int(np.argmax(np.abs(second - first) - (np.arange(len(first)) == column)))
-        old_r, new_r = float(first[partner]), float(second[partner])
-        return FieldChange(column, share, aspect, "correlation", old_r, new_r, partner)
+        moved = np.abs(_correlations(after, column) - _correlations(before, column))
+        moved[column] = -1
+        return aspect, "correlation", int(np.argmax(moved))
+    if np.isin(np.concatenate([old, new]), (0, 1)).all():
+        return "level", "mean", None  # A flag has only its rate to change.
     if aspect == "spread":
-        return FieldChange(column, share, aspect, "deviation", float(old.std()), float(new.std()))
+        return aspect, "deviation", None
     if aspect == "shape":
-        quantiles = np.quantile(old, [0.1, 0.9]), np.quantile(new, [0.1, 0.9])
-        side = int(np.argmax(np.abs(quantiles[1] - quantiles[0])))
-        return FieldChange(
-            column, share, aspect, "p90" if side else "p10", *_both(q[side] for q in quantiles)
-        )
-    # The median of a flag or a small count hides most of what happens to it.
-    if 2 * len(np.unique(old)) < len(old) and np.mean(old == np.median(old)) > 0.2:
-        return FieldChange(column, share, aspect, "mean", float(old.mean()), float(new.mean()))
-    return FieldChange(column, share, aspect, "median", float(np.median(old)), float(np.median(new)))
-
-
-def _both(values: Iterable[float]) -> tuple[float, float]:
-    first, second = values
-    return float(first), float(second)
+        moves = {q: w * abs(_OF_VALUES[q](new) - _OF_VALUES[q](old)) for q, w in _QUANTILE_WEIGHTS.items()}
+        return aspect, max(moves, key=moves.__getitem__), None
+    tied = np.count_nonzero(old == np.median(old)) > max(TIED_SHARE * len(old), 1)
+    return aspect, "mean" if tied else "median", None
 
 
 def _correlations(rows: Floats, column: int) -> Floats:
-    centred = np.nan_to_num(rows - np.nansum(rows, axis=0) / np.maximum((~np.isnan(rows)).sum(axis=0), 1))
-    norms = np.linalg.norm(centred, axis=0)
-    return centred[:, column] @ centred / np.maximum(norms * norms[column], np.finfo(float).tiny)
+    with np.errstate(over="ignore", invalid="ignore"):
+        counts = np.maximum((~np.isnan(rows)).sum(axis=0), 1)
+        centred = np.nan_to_num(rows - np.nansum(rows, axis=0) / counts)
+        norms = np.linalg.norm(centred, axis=0)
+        return np.asarray(np.nan_to_num(centred[:, column] @ centred / (norms * norms[column])))

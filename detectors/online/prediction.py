@@ -1,0 +1,75 @@
+"""Each field's forecast from its own past, so that the tests see only what was not expected.
+
+The forecast is an ARMA(1,1) filter: next = decay·forecast + gain·error. It spans independent noise
+(both 0), autoregression (equal) and noise round a wandering level (decay 1).
+"""
+
+import numpy as np
+
+from detectors.compiled import Array, Floats, compiled
+
+FILTERS = np.array(
+    [(0.0, 0.0), (0.3, 0.3), (0.5, 0.5)]
+    + [(decay, decay * share) for decay in (0.7, 0.8, 0.9, 0.96, 1.0) for share in (1.0, 0.6, 0.3, 0.15)]
+    + [(0.96, 0.07), (1.0, 0.07), (1.0, 0.03)]
+)
+# Log-likelihood that a filter must gain over independence; noise alone seldom gains as much.
+DEPENDENCE_EVIDENCE = 6.0
+# A short stretch of a wandering field looks as if it returned to its mean, so wander gets a head start.
+WANDER_PREFERENCE = 3.0
+_HANDICAPS = DEPENDENCE_EVIDENCE * (FILTERS[:, 0] > 0) - WANDER_PREFERENCE * (FILTERS[:, 0] == 1) * (
+    FILTERS[:, 1] > 0.1
+)
+
+
+def filter_gains(scores: Array) -> Floats:
+    """The log-likelihood per row that each filter gains over independence, as (fields, filters)."""
+    errors = _squared_errors(np.ascontiguousarray((scores - scores.mean(axis=0)).T)) + 1e-3
+    return np.asarray(np.log(errors[:, :1] / errors) / 2)
+
+
+def best_filters(evidence: Floats) -> Floats:
+    """Each field's (decay, gain), from the log-likelihoods gathered so far."""
+    return np.asarray(FILTERS[np.argmax(evidence - _HANDICAPS, axis=1)])
+
+
+def long_run_ratio(filters: Floats) -> Floats:
+    """How many times the variance of a long mean exceeds that of independent values. Huge for wander."""
+    decay, gain = np.minimum(filters[:, 0], 1 - 1e-6), filters[:, 1]
+    return np.asarray((1 + gain / (1 - decay)) ** 2 / (1 + gain**2 / (1 - decay**2)))
+
+
+@compiled
+def _squared_errors(series: Array) -> Floats:
+    decay, gain = FILTERS[:, 0].copy(), FILTERS[:, 1].copy()
+    errors = np.zeros((len(series), len(FILTERS)))
+    for f in range(len(series)):
+        forecast = np.zeros(len(FILTERS))
+        total = errors[f]
+        for value in series[f]:
+            for k in range(len(forecast)):
+                error = value - forecast[k]
+                total[k] += error * error
+                forecast[k] = decay[k] * forecast[k] + gain[k] * error
+    return errors
+
+
+# Columns of a model, which has a row per field.
+CENTRE, DECAY, GAIN, LOW, HIGH, FORECAST = range(6)
+
+
+@compiled
+def forecast_errors(rows: Floats, model: Floats) -> Floats:
+    """What each value adds to its forecast. Moves the model's forecasts on.
+
+    An error feeds back only within [LOW, HIGH]: a spike leaves no trace, and a step leaves a long one.
+    """
+    errors = np.empty(rows.shape)
+    for i in range(len(rows)):
+        for f in range(rows.shape[1]):
+            error = rows[i, f] - model[f, CENTRE] - model[f, FORECAST]
+            error = np.nan if np.isinf(error) else error
+            errors[i, f] = error
+            feedback = 0.0 if np.isnan(error) else min(max(error, model[f, LOW]), model[f, HIGH])
+            model[f, FORECAST] = model[f, DECAY] * model[f, FORECAST] + model[f, GAIN] * feedback
+    return errors

@@ -1,0 +1,142 @@
+"""The family of bounded kernels: k(x, y) = φ(x)·φ(y), for each score φ of an observation.
+
+The MMD of such a kernel is the difference of φ's means, so it needs running sums and no Gram row.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from detectors.compiled import Array, Floats, compiled
+from detectors.online.prediction import CENTRE, DECAY, FORECAST, GAIN, HIGH, LOW, forecast_errors
+from detectors.online.ranks import KNOTS, MIDDLE, normal_score, quantile_knots
+
+# Kinds of score. The first six are each field's own, in this order.
+LEVEL, SPREAD, HUMPS, SKEW, FAR, MISSING, PAIR, POOLED = range(8)
+OWN_SCORES = 6
+POOLED_SCORES = 3  # Of level, spread and correlation, over all fields.
+
+# Pairs grow with the square of the width: all are watched among this many columns, then only neighbours.
+FULLY_PAIRED = 24
+# A value is far at twice the outer quantile's distance from the median: five deviations, if normal.
+FAR_FACTOR = 2.0
+PAIR_CLIP = np.float32(1.6)  # Keeps the tails of a product light.
+POOLED_CLIP = np.float32(4.0)  # Keeps a spike in all fields at once from counting as many.
+# The part of the false alarms that each kind may spend. Changes of level are the commonest.
+BUDGET = np.array([0.3, 0.08, 0.08, 0.03, 0.03, 0.03, 0.05, 0.3])
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What each score is. A wider stream's scores begin with a narrower one's."""
+
+    kind: Array
+    field: Array
+    partner: Array  # The other field of a pair, else the field again.
+    levels: Array  # Where each field's LEVEL score stands.
+    penalty: Array  # Evidence deducted from each score for being one of many.
+
+    def worst(self, per_field: Floats) -> Floats:
+        """For each score, the greatest value among the fields that it is made of."""
+        return np.where(
+            self.kind == POOLED, per_field.max(), np.maximum(per_field[self.field], per_field[self.partner])
+        )
+
+
+@lru_cache(maxsize=64)
+def layout(width: int) -> Layout:
+    scores = [(POOLED, 0, 0)] * POOLED_SCORES
+    for field in range(width):
+        scores += [(kind, field, field) for kind in range(OWN_SCORES)]
+        scores += [(PAIR, field, other) for other in range(0 if field < FULLY_PAIRED else field - 1, field)]
+    kind, fields, partners = np.array(scores).T.copy()
+    penalty = np.log(np.bincount(kind)[kind] / BUDGET[kind]).astype(np.float32)
+    return Layout(kind, fields, partners, np.flatnonzero(kind == LEVEL), penalty)
+
+
+@dataclass
+class Scorer:
+    """Turns rows into scores: forecast errors, their normal scores, and functions of those."""
+
+    model: Floats
+    knots: Floats
+
+    @classmethod
+    def fit(cls, rows: Floats, filters: Floats) -> "Scorer":
+        knots = quantile_knots(rows)
+        model = np.zeros((rows.shape[1], 6))
+        model[:, CENTRE] = np.nan_to_num(knots[:, MIDDLE])
+        model[:, [DECAY, GAIN]] = filters
+        # The errors' range and the errors depend on each other; two rounds settle both.
+        knots = knots - model[:, [CENTRE]]
+        for _ in range(2 if filters.any() else 0):
+            model[:, HIGH] = np.nan_to_num(knots[:, -1] - knots[:, 0]) / 2
+            model[:, LOW] = -model[:, HIGH]
+            knots = quantile_knots(forecast_errors(rows, _started(model, rows)))
+        reach = np.nan_to_num(knots[:, [0, -1]])
+        model[:, LOW], model[:, HIGH] = (
+            np.minimum(reach[:, 0], -reach[:, 1] / 2),
+            np.maximum(reach[:, 1], -reach[:, 0] / 2),
+        )
+        return cls(model, knots)
+
+    def started_at(self, rows: Floats) -> "Scorer":
+        """A copy that is ready to score `rows`, which need not follow the rows scored so far."""
+        return Scorer(_started(self.model, rows), self.knots)
+
+    def score(self, rows: Floats) -> Array:
+        count = len(layout(len(self.model)).kind)
+        return _score(rows, self.model, self.knots, count)
+
+
+def _started(model: Floats, rows: Floats) -> Floats:
+    model = model.copy()
+    first = np.nan_to_num(quantile_knots(rows[:5])[:, MIDDLE] - model[:, CENTRE])
+    model[:, FORECAST] = first * (model[:, DECAY] > 0.75)
+    return model
+
+
+@compiled
+def _wave(phase: np.float32) -> np.float32:
+    """A parabolic stand-in for sin(2π·phase)."""
+    x = phase - np.rint(phase)
+    return np.float32(8) * x * (np.float32(1) - np.float32(2) * abs(x))
+
+
+@compiled
+def _score(rows: Floats, model: Floats, knots: Floats, count: int) -> Array:
+    errors = forecast_errors(rows, model)
+    width = rows.shape[1]
+    scores = np.empty((len(rows), count), np.float32)
+    clipped = np.empty(width, np.float32)
+    one = np.float32(1)
+    for i in range(len(rows)):
+        at = POOLED_SCORES
+        total, squares, absent = np.float32(0), np.float32(0), np.float32(0)
+        for f in range(width):
+            error, middle = errors[i, f], knots[f, MIDDLE]
+            z = np.float32(normal_score(error, knots, f))
+            present = np.float32(not np.isnan(error))
+            half = middle + (error - middle) / FAR_FACTOR
+            scores[i, at + LEVEL] = z
+            scores[i, at + SPREAD] = z * z - present
+            scores[i, at + HUMPS] = _wave(z * np.float32(0.47) + np.float32(0.25)) * present
+            scores[i, at + SKEW] = _wave(z * np.float32(0.35))
+            scores[i, at + FAR] = (half < knots[f, 0]) | (half > knots[f, KNOTS - 1])
+            scores[i, at + MISSING] = one - present
+            at += OWN_SCORES
+            clipped[f] = min(max(z, -PAIR_CLIP), PAIR_CLIP)
+            for other in range(0 if f < FULLY_PAIRED else f - 1, f):
+                scores[i, at] = clipped[f] * clipped[other]
+                at += 1
+            total += z
+            squares += z * z
+            absent += one - present
+        scale = one / np.sqrt(np.float32(width))
+        scores[i, 0] = total * scale
+        scores[i, 1] = (squares + absent - np.float32(width)) * scale * np.float32(0.7)
+        scores[i, 2] = (total * total - squares) * scale * scale * np.float32(0.7)
+        for k in range(POOLED_SCORES):
+            scores[i, k] = min(max(scores[i, k], -POOLED_CLIP), POOLED_CLIP)
+    return scores

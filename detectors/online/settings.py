@@ -1,0 +1,97 @@
+"""The online detector's settings, checked once, and the thresholds that follow from them."""
+
+from dataclasses import dataclass
+from math import inf, isfinite, log, sqrt
+from zlib import crc32
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from detectors.bounds import change_bound, check_alpha
+from detectors.compiled import Array, Floats
+
+DETECTORS = ("scan", "two_sample", "sphere")
+SMALLEST_WINDOW = 48
+SMALLEST_BASELINE = 20
+LEAST_RUN_LENGTH = 100
+EDGE_SHARE = 10  # Theorem 6 searches the splits from a tenth of the window to nine tenths.
+
+# Evidence must pass log(false_alarm_every) plus these. They allow for how often each test looks and how
+# much its looks overlap, and were set so that independent streams keep the promise with room to spare.
+MARGINS = {"scores": -2.0, "gaussian": -2.0, "two_sample": -2.0, "sphere": -3.0}
+
+
+def as_rows(values: ArrayLike, name: str) -> Floats:
+    rows = np.asarray(values, np.float64)
+    if rows.ndim == 1:
+        rows = rows[None] if len(rows) else rows.reshape(0, 1)
+    if rows.ndim != 2 or not rows.shape[1]:
+        raise ValueError(f"{name} must be one observation or a 2-D array of them, not of shape {rows.shape}")
+    return rows
+
+
+@dataclass(frozen=True)
+class Settings:
+    window: int
+    threshold: str
+    alpha: float
+    detectors: tuple[str, ...]
+    baseline: Floats | None
+    min_effect: float
+    season: float | None
+
+    def __post_init__(self) -> None:
+        check_alpha(self.alpha)
+        if not isinstance(self.window, int | np.integer) or self.window < SMALLEST_WINDOW:
+            raise ValueError(
+                f"window must be a whole number of at least {SMALLEST_WINDOW}, not {self.window}"
+            )
+        if self.threshold not in ("calibrated", "bound"):
+            raise ValueError(f"threshold must be 'calibrated' or 'bound', not {self.threshold!r}")
+        if not self.detectors or not set(self.detectors) <= set(DETECTORS):
+            raise ValueError(f"detectors must be some of {', '.join(DETECTORS)}, not {self.detectors}")
+        if self.baseline is not None and len(self.baseline) < SMALLEST_BASELINE:
+            raise ValueError(f"baseline needs at least {SMALLEST_BASELINE} rows, not {len(self.baseline)}")
+        if not self.min_effect >= 0:
+            raise ValueError(f"min_effect must be 0 or more, not {self.min_effect}")
+        if self.season is not None and not self.season > 0:
+            raise ValueError(f"season must be positive, not {self.season}")
+        if self.exact and self.bound(self.window) >= sqrt(2):
+            raise ValueError(
+                f"threshold 'bound' could never fire at window {self.window}: γ_n is "
+                f"{self.bound(self.window):.4f} and d_k never exceeds √2. Use a window of 1000, or 'calibrated'"
+            )
+
+    @property
+    def exact(self) -> bool:
+        return self.threshold == "bound"
+
+    def bound(self, n: int) -> float:
+        edge = max(n // EDGE_SHARE, 2)
+        return change_bound(n, edge, n - edge, alpha=self.alpha)
+
+    def on_scale(self, evidence: float) -> float:
+        """The d_k that would carry this evidence at the outermost split, by Hoeffding's inequality."""
+        edge = self.window / EDGE_SHARE
+        return sqrt(max(evidence, 0) * (1 / edge + 1 / (self.window - edge)) / 2)
+
+    def limits(self, false_alarm_every: float) -> dict[str, float]:
+        """The evidence at which each test fires."""
+        if not (isfinite(false_alarm_every) and false_alarm_every >= LEAST_RUN_LENGTH):
+            raise ValueError(
+                f"false_alarm_every must be at least {LEAST_RUN_LENGTH}, not {false_alarm_every}"
+            )
+        limits = {name: log(false_alarm_every) + margin for name, margin in MARGINS.items()}
+        limits["scan"] = limits["scores"]
+        if self.exact or "scan" not in self.detectors:
+            limits["scores"] = inf
+        return limits
+
+    def fingerprint(self) -> Array:
+        pinned = -1 if self.baseline is None else crc32(np.ascontiguousarray(self.baseline).data)
+        return np.array([self.window, self.exact, self.season or 0, pinned], np.float64)
+
+    def check_fits(self, fingerprint: Array) -> None:
+        names = np.array(["window", "threshold", "season", "baseline"])[fingerprint != self.fingerprint()]
+        if len(names):
+            raise ValueError(f"the state was learnt with another {' and '.join(names)}")

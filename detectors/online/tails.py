@@ -1,0 +1,47 @@
+"""From a statistic to its evidence: about minus the logarithm of its chance when nothing has changed."""
+
+import numpy as np
+
+from detectors.compiled import Array, Floats, compiled
+
+# Rows whose Gram matrix is enough to tell the first moments of a kernel's spectrum.
+SPECTRUM_ROWS = 96
+
+
+@compiled
+def unskewed(deviations: np.float32, skew: np.float32) -> np.float32:
+    """The normal deviate as rare as `deviations` in a law of this skew (Cornish–Fisher, inverted)."""
+    # On the short side of a skewed law the expansion runs away; the floor holds it to the true tail.
+    root = np.sqrt(max(np.float32(1) + np.float32(2 / 3) * skew * deviations, np.float32(0.25)))
+    return np.float32(2) * deviations / (np.float32(1) + root)
+
+
+def spread_out(rows: Array, count: int = SPECTRUM_ROWS) -> Array:
+    """At most `count` rows, evenly spaced."""
+    count = min(count, len(rows))
+    return np.asarray(rows[np.arange(count) * len(rows) // count])
+
+
+def quadratic_law(gram: Array, least_eigenvalue: float) -> Floats:
+    """The (mean, variance, scale) of Σλ·χ², the null law of a weighted squared MMD.
+
+    The sums of λ² and λ³ leave out the diagonal, which would swamp them in many dimensions.
+    """
+    n = len(gram)
+    centred = gram - gram.mean(axis=0) - gram.mean(axis=1, keepdims=True) + gram.mean()
+    mean = np.trace(centred) / (n - 1)
+    np.fill_diagonal(centred, 0)
+    squares = max(float((centred**2).sum()) / (n * (n - 1)), least_eigenvalue**2)
+    cubes = float(
+        np.einsum("ij,jk,ki->", centred, centred, centred, optimize=["einsum_path", (0, 1), (0, 1)])
+    ) / (n * (n - 1) * (n - 2))
+    # The largest eigenvalue rules the far tail. It lies between Σλ³/Σλ² and the cube root of Σλ³.
+    largest = max(cubes / squares, least_eigenvalue)
+    return np.array([mean, 2 * squares, 2 * np.sqrt(largest * np.cbrt(largest * squares))])
+
+
+@compiled
+def quadratic_evidence(excess: float, law: Floats) -> float:
+    """Chernoff's exponent for a statistic `excess` above its mean, in the gamma law that matches."""
+    u = max(excess, 0.0) * law[2] / law[1]
+    return float(law[1] / law[2] ** 2 * (u - np.log1p(u)))
