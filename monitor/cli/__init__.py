@@ -1,0 +1,121 @@
+"""The commands. Each imports what it needs when it runs, so that --help is quick."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from monitor.cli import flags
+from monitor.errors import InputError, RunError
+
+CHANGE_FOUND, INTERRUPTED = 3, 130
+DEFAULT_CONFIG = Path("config.yaml")
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> None:
+        try:
+            super().invoke(context)
+        except (InputError, RunError) as error:
+            from monitor.cli.terminal import say
+
+            for line in f"Error: {error}".split("\n"):
+                say(line)
+            sys.exit(2 if isinstance(error, InputError) else 1)
+        except KeyboardInterrupt:
+            sys.exit(INTERRUPTED)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
+@click.version_option(package_name="shiftwatch")
+def main() -> None:
+    """Finds the moments at which a stream or a log changes, and says what changed.
+
+    Exit status: 0 done, 1 failed while running, 2 bad usage, config or file, 3 see --fail-on-change.
+    """
+
+
+@main.command()
+@flags.DAEMON_CONFIG
+def run(config: Path | None) -> None:
+    """Watch Kafka, standard input or the demo source."""
+    settings = _daemon_settings(config)
+    from monitor import daemon
+
+    daemon.run(*settings)
+
+
+@main.command()
+@flags.DAEMON_CONFIG
+def check(config: Path | None) -> None:
+    """Try the config, and say what would be watched.
+
+    Connects and samples records, and commits nothing.
+    """
+    settings = _daemon_settings(config)
+    from monitor.check import check
+
+    check(*settings)
+
+
+@main.command()
+@click.argument("paths", metavar="FILE...", nargs=-1)
+@flags.given(flags.RECORDS, flags.DETECTION, [flags.REPORT], flags.OUTPUT, flags.TOPIC, flags.DIALECT)
+def replay(paths: tuple[str, ...], **given: Any) -> None:
+    """Send a log through the live engine.
+
+    FILE is CSV, TSV, JSON Lines, Parquet or .npy, compressed or not. - is standard input.
+    """
+    if bool(paths) == bool(given["topic"]):
+        raise click.UsageError("Give either FILE... or --topic.")
+    if paths and any(given[name] is not None for name in ("start", "end", "bootstrap_servers")):
+        raise click.UsageError("--from, --to and --bootstrap-servers go with --topic.")
+    _analyse("replay", paths, given)
+
+
+@main.command()
+@click.argument("paths", metavar="FILE...", nargs=-1, required=True)
+@flags.given(flags.RECORDS, [flags.ALPHA, flags.REPORT], flags.OUTPUT, flags.DIALECT)
+def segment(paths: tuple[str, ...], **given: Any) -> None:
+    """Find all changes of a finished log, with hindsight."""
+    _analyse("segment", paths, given)
+
+
+@main.command()
+@click.argument("a")
+@click.argument("b")
+@flags.given(flags.RECORDS, [flags.ALPHA], flags.OUTPUT, flags.DIALECT)
+def compare(a: str, b: str, **given: Any) -> None:
+    """Test whether two files come from one distribution."""
+    _analyse("compare", (a, b), given)
+
+
+def _analyse(command: str, paths: tuple[str, ...], given: dict[str, Any]) -> None:
+    if [*paths, given.get("baseline")].count("-") > 1:
+        raise click.UsageError("Standard input can be read only once.")
+    from monitor.cli import analyses
+
+    if getattr(analyses, command)(analyses.Job(command, paths, given)) and given["fail_on_change"]:
+        sys.exit(CHANGE_FOUND)
+
+
+def _daemon_settings(path: Path | None) -> tuple[Any, Any]:
+    """The config and its baseline."""
+    from monitor.cli.terminal import Messages, announce_compiling, say
+    from monitor.config import load
+
+    if path is None and DEFAULT_CONFIG.exists():
+        say(f"Using {(path := DEFAULT_CONFIG)}")
+    config, baseline = load(path), None
+    announce_compiling()
+    if config.detection.baseline:
+        from monitor.files import Dialect, Listener, read_baseline
+
+        with Messages() as messages:
+            baseline = read_baseline(
+                config, Dialect(), Listener(problem=messages.problem, note=messages.note)
+            )
+    return config, baseline

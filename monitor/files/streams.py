@@ -1,0 +1,128 @@
+"""Files and standard input as streams: decompressed, decoded and cut into blocks of whole lines."""
+
+import bz2
+import codecs
+import gzip
+import io
+import lzma
+import shutil
+import sys
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import IO, Any, BinaryIO
+
+import pyarrow as pa
+
+from monitor.errors import InputError
+
+STDIN = "-"
+BLOCK_SIZE = 1 << 21  # Large enough to hide the cost of a batch, small enough to overlap with detection.
+MAX_LINE = 1 << 24
+
+
+def name_of(path: str) -> str:
+    return "standard input" if path == STDIN else path
+
+
+@contextmanager
+def open_bytes(path: str, advance: Callable[[int], None]) -> Iterator[io.BufferedReader]:
+    """The decompressed content. Whatever goes wrong in reading it is raised as an InputError."""
+    try:
+        with nullcontext(sys.stdin.buffer) if path == STDIN else Path(path).open("rb") as file:
+            stream = io.BufferedReader(_Counted(file, advance, seekable=file.seekable()))
+            for magic, decompress in _DECOMPRESSORS.items():
+                if stream.peek().startswith(magic):
+                    stream = io.BufferedReader(_Counted(decompress(stream), lambda _: None, seekable=False))
+                    break
+            yield stream
+    except (OSError, EOFError, UnicodeError, *_DAMAGE) as error:
+        raise InputError(f"{name_of(path)}: {getattr(error, 'strerror', None) or error}") from error
+
+
+@contextmanager
+def seekable(stream: io.BufferedReader) -> Iterator[IO[bytes]]:
+    """The stream itself, or a temporary copy if it is a pipe or is compressed."""
+    if stream.seekable():
+        yield stream
+        return
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream, copy)
+        copy.seek(0)
+        yield copy
+
+
+class _Counted(io.RawIOBase):
+    """Counts the bytes read, and fills each read, so that a peek at a pipe sees enough."""
+
+    def __init__(self, file: BinaryIO, advance: Callable[[int], None], *, seekable: bool) -> None:
+        self._file, self._advance, self._seekable = file, advance, seekable
+
+    def seekable(self) -> bool:
+        return self._seekable
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        return self._file.seek(offset, whence)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        size: int = self._file.readinto(buffer)  # type: ignore[attr-defined]
+        self._advance(size)
+        return size
+
+
+def _unzip(stream: BinaryIO) -> Any:
+    archive = zipfile.ZipFile(stream if stream.seekable() else io.BytesIO(stream.read()))
+    names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+    if len(names) != 1:
+        raise OSError(f"a workbook or archive of {len(names)} files; save the table as CSV, or unpack it")
+    return archive.open(names[0])
+
+
+_DAMAGE = (lzma.LZMAError, zipfile.BadZipFile, zlib.error, pa.ArrowException)
+_DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    b"\x04\x22\x4d\x18": lambda stream: pa.CompressedInputStream(stream, "lz4"),
+    b"PK\x03\x04": _unzip,
+}
+
+
+class Lines:
+    """A text, handed out in blocks that end with a line. `number` is that of the next line."""
+
+    def __init__(self, stream: io.BufferedReader, origin: str, encoding: str) -> None:
+        wide = stream.peek().startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        self._text = io.TextIOWrapper(stream, "utf-16" if wide else encoding, errors="surrogateescape")
+        self.origin = origin
+        self.number = 1
+        self.head = self._read(BLOCK_SIZE).removeprefix("\ufeff")
+
+    def __iter__(self) -> Iterator[tuple[int, str]]:
+        """Each block with the number of its first line."""
+        block = self.head
+        while block:
+            first = self.number
+            self.number += block.count("\n")
+            yield first, block
+            block = self._read(BLOCK_SIZE)
+
+    def next_line(self) -> str:
+        """The line after the latest block, for a record that runs over its end."""
+        self.number += 1
+        return self._read(0)
+
+    def _read(self, size: int) -> str:
+        block, rest = self._text.read(size), self._text.readline(MAX_LINE)
+        if len(rest) == MAX_LINE:
+            line = self.number + block.count("\n")
+            raise InputError(f"{self.origin}, line {line}: longer than the limit of {MAX_LINE >> 20} MiB")
+        block += rest
+        return block if not block or block.endswith("\n") else block + "\n"

@@ -1,0 +1,122 @@
+"""From the tables that the formats give to the batches that the engine takes."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from monitor.batch import Batch, Column
+from monitor.config import Config
+from monitor.errors import InputError
+from monitor.files.cells import ColumnReader, names_time
+from monitor.files.options import Dialect, Listener
+from monitor.records.selection import selected
+from monitor.records.values import objects
+
+# How many tables may wait for a row that settles an ambiguous date or number. At a row a second,
+# these reach the 13th of the month.
+MOST_WAITING = 64
+
+
+@dataclass(frozen=True)
+class Table:
+    """A batch in the making: a column is finished if it is NumPy's, and still to be read if Arrow's."""
+
+    origin: str
+    lines: Column
+    columns: dict[str, Any]
+
+    @classmethod
+    def of(cls, origin: str, lines: Column, cells: pa.Table) -> Self:
+        arrays = (c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in cells.columns)
+        return cls(origin, lines, dict(zip(cells.column_names, arrays, strict=True)))
+
+
+class Converter:
+    """Reads the columns of one run of tables, which may span files."""
+
+    def __init__(self, config: Config, dialect: Dialect, listener: Listener) -> None:
+        self._config, self._dialect, self._listener = config, dialect, listener
+        self._readers: dict[str, ColumnReader] = {}
+        self._marks: set[str] = set()
+
+    def batches(self, tables: Iterable[Table]) -> Iterator[Batch]:
+        waiting: deque[Table] = deque()
+        question = None
+        for table in tables:
+            columns = {name: self._study(table, name) for name in table.columns}
+            waiting.append(Table(table.origin, table.lines, columns))
+            question = next(self._questions(), None)
+            if len(waiting) > MOST_WAITING:
+                break
+            while waiting and not question:
+                yield self._convert(waiting.popleft())
+        if question:
+            raise InputError(question)
+
+    def _questions(self) -> Iterator[str]:
+        """Doubts about the columns that matter."""
+        for name, reader in self._readers.items():
+            if (question := reader.question()) and self._matters(name):
+                yield question
+
+    def _matters(self, name: str) -> bool:
+        records = self._config.records
+        if self._readers[name].kind != "time":
+            return bool(selected([name], records))
+        times = [other for other, reader in self._readers.items() if reader.kind == "time"]
+        usual = [other for other in times if names_time(other, self._config)]
+        return name in ([records.time] if records.time else usual or times)
+
+    def _study(self, table: Table, name: str) -> Any:
+        cells = table.columns[name]
+        if isinstance(cells, np.ndarray):
+            return cells
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.dictionary_decode()
+        if name != self._config.records.key and (values := _typed(cells)) is not None:
+            return values
+        try:
+            cells = cells.cast(pa.string())
+        except pa.ArrowException:
+            self._listener.note(f"{table.origin}: column {name!r} is not read, as it holds {cells.type}")
+            return np.full(len(cells), np.nan)
+        if name not in self._readers:
+            self._readers[name] = ColumnReader(name, self._config, self._dialect, self._marks)
+        return self._readers[name].study(cells, table.origin, table.lines)
+
+    def _convert(self, table: Table) -> Batch:
+        columns = dict(table.columns)
+        for name, cells in table.columns.items():
+            if isinstance(cells, np.ndarray):
+                continue
+            values = columns[name] = self._readers[name].convert(cells)
+            if values.dtype.kind == "M" and self._matters(name):
+                for row in np.flatnonzero(np.isnat(values) & np.asarray(cells.is_valid())):
+                    place = f"{table.origin}, line {table.lines[row]}"
+                    self._listener.problem("no time", place, f"{cells[row].as_py()[:50]!r} is not a date")
+        return Batch(table.origin, table.lines, columns)
+
+
+def _typed(cells: pa.Array) -> Column | None:
+    """The values of a column that has a type other than text."""
+    kind, types = cells.type, pa.types
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind) or types.is_boolean(kind):
+        return np.asarray(cells.cast(pa.float64(), safe=False))
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return np.asarray(np.asarray(cells), "datetime64[us]")
+    if types.is_duration(kind):
+        return np.asarray(np.asarray(cells) / np.timedelta64(1, "s"))
+    if not (types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind)):
+        return None
+    values = _typed(cells.flatten())
+    if values is None or values.dtype != float or values.ndim > 1:
+        return None
+    sizes = np.asarray(pc.list_value_length(cells).fill_null(0))
+    if sizes.min() == sizes.max() > 0:
+        return values.reshape(len(cells), -1)
+    return objects([row if len(row) else None for row in np.split(values, sizes.cumsum()[:-1])])
