@@ -10,6 +10,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import msgspec
 import yaml
+from msgspec.inspect import VarTupleType, type_info
 
 from monitor.config.settings import Config, Duration, Interval, KafkaOptions, Section
 from monitor.errors import InputError, suggest
@@ -65,6 +66,10 @@ def _read(path: Path) -> dict[str, Any]:
 def _mapping(value: Any, path: str) -> dict[str, Any]:
     if not isinstance(value, dict | None):
         raise InputError(f"{path}: expected settings, written as `name: value`")
+    for name in value or ():
+        # Without a space after the colon, YAML takes the value, which may be a password, into the name.
+        if path != "records.types" and ":" in str(name):
+            raise InputError(f"{path}.{str(name).partition(':')[0]}: put a space after the colon")
     return value or {}
 
 
@@ -77,7 +82,7 @@ def _convert(value: Any, kind: Any, path: str) -> Any:
         items = _mapping(value, path).items()
         return {str(name): _convert(item, get_args(kind)[1], f"{path}.{name}") for name, item in items}
     value = _expand(value, path)
-    if isinstance(value, str) and tuple in map(get_origin, (kind, *get_args(kind))):
+    if isinstance(value, str) and isinstance(type_info(kind), VarTupleType):
         value = [item.strip() for item in value.split(",")]
     try:
         return msgspec.convert(value, kind, strict=False, dec_hook=_interval)
@@ -115,7 +120,7 @@ def _complaint(message: str, kind: Any) -> str:
 
 
 def _interval(kind: type, value: Any) -> Interval:
-    text = str(value).strip().lower()
+    text = str(value).strip()  # Not in lower case: 1M is no minute.
     if not AMOUNT.sub("", text):
         interval: Interval = Duration(sum(float(size) * UNITS[unit] for size, unit in AMOUNT.findall(text)))
     elif kind is Interval and re.fullmatch(r"\d+([_,]\d{3})*(\.\d*)?(e\+?\d+)?", text):

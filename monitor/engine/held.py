@@ -10,17 +10,23 @@ from monitor.records.values import objects
 NARROW = 24  # A batch with more names than this is likely to have many that are not this key's.
 
 
+class Packed(Struct):
+    array: bytes
+
+
 class Run(Struct):
     """Rows with the same names. They are copies, so that a key seen once keeps no batch alive."""
 
     names: tuple[str, ...]
     numbers: bytearray
-    others: dict[str, list[str | bytes | None]]  # Arrays are kept as their bytes.
+    others: dict[str, list[str | Packed | None]]
 
     def table(self) -> Table:
         numbers = np.frombuffer(bytes(self.numbers)).reshape(-1, FIRST_FIELD + len(self.names))
         others = {
-            name: objects([np.frombuffer(value) if type(value) is bytes else value for value in values])
+            name: objects(
+                [np.frombuffer(value.array) if type(value) is Packed else value for value in values]
+            )
             for name, values in self.others.items()
         }
         return Table(self.names, numbers, others)
@@ -40,7 +46,7 @@ class Held(Struct):
             self.runs.append(run := Run(rows.names, bytearray(), {name: [] for name in rows.others}))
         run.numbers += rows.numbers.tobytes()
         for name, values in rows.others.items():
-            run.others[name] += [value.tobytes() if type(value) is np.ndarray else value for value in values]
+            run.others[name] += [Packed(v.tobytes()) if type(v) is np.ndarray else v for v in values.tolist()]
         self.count += len(rows)
 
     def table(self) -> Table:

@@ -85,7 +85,7 @@ class Vector(Field, tag="array"):
     def misfits(self, numbers: Column, others: Column | None) -> Column:
         values = [None] * len(numbers) if others is None else others.tolist()
         odd = [value is not None and (type(value) is str or len(value) != self.size) for value in values]
-        return ~np.isnan(numbers) | np.array(odd, bool)
+        return np.where(np.isnan(numbers), odd, True)
 
     def encode(self, numbers: Column, others: Column | None, index: int, window: int) -> Column:
         rows = np.full((len(numbers), self.size), np.nan)

@@ -114,7 +114,11 @@ def _text(name: str, words: str, labels: list[str | None], config: Config) -> An
     )
     if 2 * dates > len(labels):
         return Ignored(name, "timestamp")
-    if len(set(labels)) > max(len(labels) / 2, 2 * FEWEST_VALUES):
+    distinct = len(set(labels))
+    if (
+        distinct > max(len(labels) / 2, config.limits.categories)
+        or distinct == len(labels) > 2 * FEWEST_VALUES
+    ):
         return Ignored(name, "identifier or free text")
     return _category(name, labels, config)
 

@@ -59,8 +59,7 @@ def unmatched(setting: str, paths: Iterable[str | None], names: Collection[str])
 def check_names(batch: Batch, config: Config) -> None:
     """Refuse a config that names a field which the batch lacks."""
     records = config.records
-    settings = {"key": [records.key], "time": [records.time], "fields": list(records.fields)}
-    for setting, paths in settings.items():
+    for setting, paths in ("key", (records.key,)), ("time", (records.time,)), ("fields", records.fields):
         for complaint in unmatched(setting, paths, batch.columns):
             raise InputError(f"{batch.origin}: {complaint}")
     if needs_time(config) and time_field(batch, config) is None:

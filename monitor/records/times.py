@@ -108,4 +108,4 @@ def wall_clock(times: Column, zone: str) -> Column:
     steps = (times // OFFSET_STEP * OFFSET_STEP).tolist()
     local = {step: datetime.fromtimestamp(step, ZoneInfo(zone)).replace(tzinfo=UTC) for step in set(steps)}
     offsets = {step: moment.timestamp() - step for step, moment in local.items()}
-    return times + np.array([offsets[step] for step in steps])
+    return times + np.array([offsets[step] for step in steps], np.float64)
