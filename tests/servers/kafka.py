@@ -54,8 +54,10 @@ def classpath():
 class Broker(Process):
     """`stop` kills it. `start` after that brings it back with its data, on the same ports."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *, optimised=False):
         super().__init__(folder)
+        # Without its optimising compiler Java starts sooner, and then runs slower.
+        self._compilers = [] if optimised else ["-XX:TieredStopAtLevel=1"]
         self.address, self.sasl_address, self.tls_address, self._controller = (
             f"127.0.0.1:{free_port()}" for _ in range(4)
         )
@@ -64,13 +66,13 @@ class Broker(Process):
 
     def start(self):
         java = [program("java", "default-jre-headless"), "-Xmx768m", "-XX:+UseSerialGC", "-cp", classpath()]
-        quick = [*java, "-XX:TieredStopAtLevel=1"]  # Compiles less, so starts in half the time.
+        java += self._compilers
         if not self._properties.exists():
             self._configure()
             storage = ["kafka.tools.StorageTool", "format", "--cluster-id=shiftwatch-test-broker"]
-            subprocess.run([*quick, *storage, "-c", self._properties], check=True, capture_output=True)
+            subprocess.run([*java, *storage, "-c", self._properties], check=True, capture_output=True)
         starts = self.log.count("Kafka Server started") if self.child else 0
-        self.spawn([*quick, "kafka.Kafka", self._properties])
+        self.spawn([*java, "kafka.Kafka", self._properties])
         self.wait_until(lambda: self.log.count("Kafka Server started") > starts, "Kafka had started")
 
     def _configure(self):

@@ -1,0 +1,247 @@
+"""Crashes, faults, floods and bad input against real Kafka: python -m benchmarks.soak [PART ...]
+
+Prints each figure beside its target, and exits with 1 if one is missed. Needs Linux, Java and Maven.
+"""
+
+import argparse
+import itertools
+import random
+import re
+import signal
+import sys
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.servers import faulty
+from tests.servers.daemon import SHIFTWATCH, Daemon, kafka_settings
+from tests.servers.firehose import Firehose, pack
+from tests.servers.kafka import Broker
+from tests.servers.process import wait_until
+from tests.servers.telemetry import NO_DIFFERENCES, Noise, differences, pieces, published, replayed, telemetry
+
+PARTITIONS = 6
+KILLS = 20
+FLAT = 1.1  # Memory counts as flat while it stays within this factor.
+
+
+class Trial:
+    """A topic, and the daemons that read it."""
+
+    def __init__(self, broker, folder, stack):
+        self.broker, self.folder, self._stack = broker, folder, stack
+        self.topic = broker.create_topic(PARTITIONS)
+        self.daemons = []
+        self.sent = 0
+
+    def start(self, program=SHIFTWATCH, **sections):
+        settings = kafka_settings(self.broker, self.topic, **sections)
+        daemon = Daemon(self.folder / f"{self.topic}-{len(self.daemons)}", settings, program)
+        self.daemons.append(self._stack.enter_context(daemon))
+        return daemon
+
+    def send(self, messages):
+        with Firehose(self.broker, self.topic) as firehose:
+            firehose.send(pack(messages))
+        self.sent += len(messages)
+
+    def catch_up(self, slack=0):
+        wait_until(lambda: self.broker.committed(self.topic) >= self.sent - slack, "the daemons", 300)
+
+    def verdict(self, good, keys):
+        self.catch_up()
+        events, expected = published(self.broker, self.topic), replayed(good, self.folder)
+        found = differences(events, expected)
+        text = "{} events: {lost} lost, {doubled} doubled, {other} unlike replay's".format(
+            len(events), **found
+        )
+        tracebacks = sum("Traceback" in daemon.log for daemon in self.daemons)
+        complete = len({event["key"] for event in expected}) == keys
+        return f"{text}; {tracebacks} tracebacks", found == NO_DIFFERENCES and complete and not tracebacks
+
+
+def changing(keys, length=700):
+    """Each key changes once, and the changes are spread evenly from the 260th observation on."""
+    changes = [260 + key * (length - 320) // keys for key in range(keys)]
+    return telemetry(changes, length, PARTITIONS)
+
+
+def chaos(trial, rng):
+    """1,000 keys; joins and leaves, 20 kills, a broker restart, a frozen instance (0 lost, 0 doubled)"""
+    messages = changing(1000)
+    acts = ["kill"] * KILLS + ["join", "leave"] * 2 + ["restart", "freeze"]
+    rng.shuffle(acts)
+
+    def start():
+        return trial.start(state={"snapshot_every": rng.choice(["1s", "5s", "5m"])})
+
+    running = [start(), start()]
+    trial.send(messages[:180_000])
+    for act, piece in zip(acts, pieces(messages[180_000:], len(acts)), strict=True):
+        trial.catch_up(slack=2 * len(piece))
+        victim = rng.choice(running)
+        if act != "kill" or rng.random() < 0.75:  # The other kills may strike in a join or a restore.
+            victim.wait_ready()
+        trial.send(piece)
+        time.sleep(rng.uniform(0, 0.8))
+        if act in ("kill", "leave"):
+            victim.stop() if act == "kill" else victim.terminate()
+            running.remove(victim)
+        if act in ("kill", "join") or len(running) < 2:
+            running.append(start())
+        if act == "restart":
+            trial.broker.stop()
+            trial.broker.start()
+            wait_until(lambda: trial.broker.committed(trial.topic), "the group's coordinator")
+        if act == "freeze":
+            victim.child.send_signal(signal.SIGSTOP)
+            others = [daemon for daemon in running if daemon is not victim]
+            wait_until(
+                lambda others=others: sum(d.metric("keys") or 0 for d in others) == 1000, "the takeover"
+            )
+            victim.child.send_signal(signal.SIGCONT)
+    return trial.verdict(messages, 1000)
+
+
+def faults(trial, rng):
+    """An error, a hang, a kill and a freeze after each step of a commit (0 lost, 0 doubled)"""
+    messages = changing(100)
+    planned = [f"{place}-{how}" for place in faulty.PLACES for how in ("error", "hang", "kill", "freeze")]
+    trial.send(messages[:26_000])
+    supply = iter(pieces(messages[26_000:-6_000], len(planned)))
+    settings = {
+        "state": {"snapshot_every": "1s"},
+        "kafka": {"group_instance_id": "only", "transaction_timeout_ms": 2000},
+    }
+    for fault in planned:
+        daemon = trial.start(faulty.program([fault]), **settings)
+        daemon.wait_ready()
+        trial.send(next(supply))
+        daemon.wait_for_log("injected")
+        if fault.endswith("freeze"):  # Until its transaction has timed out and the group has dropped it.
+            time.sleep(4)
+            daemon.child.send_signal(signal.SIGCONT)
+        if not fault.endswith("kill"):
+            trial.catch_up()
+        daemon.stop()
+    trial.start(**settings)
+    trial.send(messages[-6_000:])
+    return trial.verdict(messages, 100)
+
+
+def send_noise(trial, noise, keys, rounds):
+    """A hundred records to a message, never far ahead of the daemon."""
+    for _ in range(rounds // 25):
+        messages = []
+        for _, partition in itertools.product(range(25), range(PARTITIONS)):
+            records = noise.records(keys[partition::PARTITIONS])
+            messages += [
+                (partition, b"[%s]" % b",".join(part)) for part in pieces(records, len(records) // 100)
+            ]
+        trial.send(messages)
+        trial.catch_up(slack=2 * len(messages))
+    trial.catch_up()
+
+
+def memory(trial, rng):
+    """10,000 keys, 8 fields: under 1.5 GB, and flat over ten times the records and under churning keys"""
+    daemon, noise, sizes = (
+        trial.start(kafka={"session_timeout_ms": 15_000, "transaction_timeout_ms": 15_000}),
+        Noise(),
+        [],
+    )
+
+    def measure():
+        sizes.append(daemon.metric("process_resident_memory_bytes") / 1e9)
+
+    send_noise(trial, noise, range(10_000), 300)
+    measure()
+    send_noise(trial, noise, range(10_000), 2_700)
+    measure()
+    for flood in range(1, 11):
+        keys = range(flood * 100_000, flood * 100_000 + 50_000)
+        trial.send(
+            [(key % PARTITIONS, record) for key, record in zip(keys, noise.records(keys), strict=True)]
+        )
+        trial.catch_up()
+        if flood in (2, 10):
+            measure()
+    peak = (
+        int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.child.pid}/status").read_text())[1])
+        * 1024
+        / 1e9
+    )
+    watching, joins = daemon.metric("keys", state="watching"), daemon.log.count("assigned")
+    text = (
+        "{:.2f} GB after 3 million records, {:.2f} after 30 million, {:.2f} after 100,000 one-off keys, "
+        "{:.2f} after 500,000; ".format(*sizes)
+        + f"peak {peak:.2f}; {watching:,.0f} keys still watched; joined the group {joins} time(s)"
+    )
+    flat = sizes[1] <= FLAT * sizes[0] and sizes[3] <= FLAT * sizes[2]
+    return text, peak < 1.5 and flat and (watching, joins) == (10_000, 1)
+
+
+def takeover(trial, rng):
+    """Taking over 1,000 keys with full windows from a killed instance (under 10 s from assignment)"""
+    first, noise = trial.start(), Noise()
+    for _ in range(14):
+        trial.send(
+            [(key % PARTITIONS, r) for _ in range(100) for key, r in enumerate(noise.records(range(1000)))]
+        )
+        trial.catch_up(slack=100_000)
+    trial.catch_up()
+    first.stop()
+    second = trial.start()
+    second.wait_for_log("took over 1000 keys")
+    seconds, observations = second.metric("takeover_seconds"), second.metric("observations_total")
+    return f"{seconds:.1f} s, {observations:,.0f} observations", seconds < 10 and observations == trial.sent
+
+
+def malformed(trial, rng):
+    """100,000 malformed or oversized messages among good ones (each counted, events unchanged)"""
+    good = changing(100)
+    kinds = [b'{"service": "s1", "f0"', None, b"\xff\xfe\x00", b'{"service": "s1", "f0": NaN}', b"[]", b"7"]
+    kinds += [b'{"f0": 1}', b"[" * 2000, b'{"service": "s0", "f0": "high"}', b'{"a": "%s"}' % (b"x" * 5000)]
+    places = [(rng.uniform(30_000, len(good)), (0, rng.choice(kinds))) for _ in range(100_000)]
+    mixed = [message for _, message in sorted([*enumerate(good), *places], key=lambda pair: pair[0])]
+    daemon = trial.start(limits={"message_bytes": 4096}, events={"dead_letter_topic": f"{trial.topic}.dead"})
+    trial.send(mixed)
+    text, same = trial.verdict(good, 100)
+    counted, letters = (
+        daemon.metric("rejected_records_total"),
+        len(trial.broker.consume(f"{trial.topic}.dead")),
+    )
+    text += f"; {counted:,.0f} counted, {letters:,} dead letters, {daemon.log.count('rejected')} log lines"
+    return text, same and counted == letters == 100_000 and daemon.child.poll() is None
+
+
+PARTS = {part.__name__: part for part in (chaos, faults, memory, takeover, malformed)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--seed", type=int, default=0)
+    arguments, passed = parser.parse_args(), True
+    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder) / "kafka") as broker:
+        for part in [PARTS[name] for name in arguments.parts or PARTS]:
+            print(part.__doc__, flush=True)
+            with ExitStack() as stack:
+                trial = Trial(broker, Path(folder), stack)
+                try:
+                    text, ok = part(trial, random.Random(arguments.seed))
+                except (TimeoutError, ChildProcessError) as error:
+                    text, ok = (
+                        "\n".join([str(error), *(daemon.log[-1500:] for daemon in trial.daemons[-3:])]),
+                        False,
+                    )
+            print(f"    {'ok' if ok else 'FAILED'}: {text}", flush=True)
+            passed &= ok
+            with broker.admin() as admin:  # Frees the disk.
+                admin.delete_topics([name for name in admin.list_topics() if name.startswith(trial.topic)])
+    sys.exit(not passed)
+
+
+if __name__ == "__main__":
+    main()

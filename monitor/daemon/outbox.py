@@ -1,0 +1,88 @@
+"""Events and rejections on their way out. They are logged and counted only once they are safely written."""
+
+import logging
+import sys
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from monitor.batch import Rejection
+from monitor.daemon.context import Context, log
+from monitor.engine import Outcome
+from monitor.events import Event, encode, printable
+from monitor.kafka.guards import MESSAGE_BYTES, Message
+
+
+class Outbox:
+    """Belongs to one source: a topic's partition, standard input or the demo."""
+
+    def __init__(self, context: Context, origin: str, partition: int | None = None) -> None:
+        self._context, self._origin, self._partition = context, origin, partition
+        self._topics = context.config.events
+        self._events: list[Event] = []
+        self._rejections: list[Rejection] = []
+        self.messages: list[Message] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._events or self.messages)
+
+    def add(
+        self,
+        outcomes: Iterable[Outcome],
+        undecoded: Sequence[Rejection] = (),
+        values: Sequence[bytes | None] = (),
+        positions: Sequence[int] = (),
+    ) -> None:
+        """Takes what came of the messages with these values and positions."""
+        events, rejections = [], list(undecoded)
+        for outcome in outcomes:
+            events += outcome.events
+            rejections += outcome.rejections
+            self._context.board.evicted.inc(len(outcome.evicted))
+            for notice in outcome.notices:
+                self._context.tell(logging.INFO, "notices", notice)
+        self._context.board.messages.inc(len(values))
+        self._events += events
+        self._rejections += rejections
+        if topic := self._topics.topic:
+            self.messages += [Message(topic, encode(event), event.key.encode()) for event in events]
+        if topic := self._topics.dead_letter_topic:
+            # One letter for a message, however many of its records are at fault.
+            for position, rejection in {each.position: each for each in reversed(rejections)}.items():
+                at = bisect_left(positions, position)
+                value = values[at] if at < len(positions) and positions[at] == position else None
+                self.messages.append(self._dead_letter(topic, rejection, value))
+
+    def _dead_letter(self, topic: str, rejection: Rejection, value: bytes | None) -> Message:
+        facts = {
+            "topic": self._origin,
+            "partition": self._partition,
+            "offset": rejection.position,
+            "reason": rejection.reason,
+            "detail": printable(rejection.detail),
+            "size": None if value is None else len(value),
+        }
+        headers = [(name, str(fact).encode()) for name, fact in facts.items() if fact is not None]
+        return Message(topic, value and value[:MESSAGE_BYTES], self._place(rejection).encode(), headers)
+
+    def _place(self, rejection: Rejection) -> str:
+        if self._partition is None:
+            return f"{self._origin} line {rejection.position}"
+        return f"{self._origin}[{self._partition}] offset {rejection.position}"
+
+    def print_events(self) -> None:
+        """Comes before the commit: after a crash between the two, an event is repeated rather than lost."""
+        if self._events and not self._topics.topic:
+            sys.stdout.buffer.writelines(encode(event) + b"\n" for event in self._events)
+            sys.stdout.buffer.flush()
+
+    def sent(self) -> None:
+        for event in self._events:
+            log.warning("CHANGE %s", printable(event.summary))
+        for rejection in self._rejections:
+            text = f"rejected {self._place(rejection)} ({rejection.reason}): {rejection.detail}"
+            self._context.tell(logging.WARNING, f"rejections for {rejection.reason}", text)
+        self._context.board.events.inc(len(self._events))
+        for reason, count in Counter(rejection.reason for rejection in self._rejections).items():
+            self._context.board.rejected.labels(reason).inc(count)
+        self._events, self._rejections, self.messages = [], [], []

@@ -1,0 +1,1 @@
+"""Everything that speaks to Kafka: clients, topics, transactions, the state changelog, past records."""

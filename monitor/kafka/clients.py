@@ -1,0 +1,130 @@
+"""kafka-python's clients, opened with the user's options and ours, and failing with a cause."""
+
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka.errors import KafkaConfigurationError, KafkaError, KafkaTimeoutError
+from kafka.net.compat import KafkaNetClient
+
+from monitor.config import Config
+from monitor.errors import InputError, RunError
+
+DEFAULTS: dict[str, Any] = {
+    "bootstrap_servers": ["localhost:9092"],
+    "client_id": "shiftwatch",
+    "group_id": "shiftwatch",
+    "auto_offset_reset": "earliest",
+    "bootstrap_timeout_ms": 10_000,
+    "request_timeout_ms": 15_000,
+    "reconnect_backoff_max_ms": 2_000,
+    # A dead instance's transaction should have timed out by the time its partitions move.
+    "transaction_timeout_ms": 15_000,
+    "session_timeout_ms": 15_000,
+    "heartbeat_interval_ms": 1_000,
+    # Few large fetches cost less than many small ones, and wait no more than a tenth of a second.
+    "fetch_min_bytes": 1 << 18,
+    "fetch_max_wait_ms": 100,
+    "max_poll_records": 5_000,
+    "metrics_enabled": False,
+}
+# Delivery exactly once rests on these.
+FIXED: dict[str, Any] = {
+    "enable_auto_commit": False,
+    "isolation_level": "read_committed",
+    "allow_auto_create_topics": False,
+    "enable_idempotence": True,
+    "acks": -1,
+}
+
+
+class Unavailable(RunError):
+    """Kafka cannot be used as things stand. The daemon says so and tries again."""
+
+
+class LastComplaint(logging.Handler):
+    """kafka-python logs why a connection failed, and then raises a bare timeout."""
+
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.getMessage().startswith("Connection failed"):
+            self.text = record.getMessage()
+
+
+_complaint = LastComplaint(logging.ERROR)
+logging.getLogger("kafka").addHandler(_complaint)
+
+
+class Cluster:
+    """The Kafka cluster that the config names."""
+
+    def __init__(self, config: Config) -> None:
+        _refuse_wrong_options(config.kafka)
+        self.options = {**DEFAULTS, **config.kafka, **FIXED}
+        self.group = str(self.options["group_id"])
+        self.state_topic = config.state.topic or re.sub(r"[^\w.-]", "_", self.group, flags=re.A) + ".state"
+        self.address = ",".join(self.options["bootstrap_servers"])
+        self._redact = config.kafka.redact
+
+    def admin(self) -> Any:
+        return self._open(KafkaAdminClient)
+
+    def producer(self, **overrides: Any) -> Any:
+        return self._open(KafkaProducer, **overrides)
+
+    def consumer(self, **overrides: Any) -> Any:
+        """It never moves its position by itself: that would skip records in silence."""
+        return self._open(KafkaConsumer, auto_offset_reset="none", **overrides)
+
+    def reader(self, **overrides: Any) -> Any:
+        """A consumer outside any group, which therefore commits nothing."""
+        return self.consumer(group_id=None, group_instance_id=None, fetch_min_bytes=1, **overrides)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Turns kafka-python's errors into ones that name the cluster and the cause."""
+        _complaint.text = ""
+        try:
+            yield
+        except KafkaError as error:
+            raise Unavailable(f"Kafka at {self.address}: {self._redact(_describe(error))}") from None
+
+    def _open(self, kind: Any, **overrides: Any) -> Any:
+        options = {name: value for name, value in self.options.items() if name in kind.DEFAULT_CONFIG}
+        networks = []
+
+        def network(**settings: Any) -> Any:
+            networks.append(KafkaNetClient(**settings))
+            return networks[-1]
+
+        try:
+            return kind(**options | overrides, kafka_client=network)
+        except BaseException as error:
+            for opened in networks:  # A failed constructor leaves its thread and sockets behind.
+                opened.close()
+            if isinstance(error, KafkaConfigurationError | ValueError | TypeError):
+                raise InputError(self._redact(f"kafka: an option has a wrong value: {error}")) from None
+            raise
+
+
+def _describe(error: KafkaError) -> str:
+    if "SaslAuthenticationFailed" in f"{error} {_complaint.text}":
+        return "authentication failed; check kafka.sasl_plain_username and kafka.sasl_plain_password"
+    if isinstance(error, KafkaTimeoutError) and "bootstrap" in str(error):
+        cause = _complaint.text or "no answer"
+        return f"cannot connect ({cause}); check kafka.bootstrap_servers and kafka.security_protocol"
+    return f"{error} ({_complaint.text})" if _complaint.text else str(error)
+
+
+def _refuse_wrong_options(options: Mapping[str, Any]) -> None:
+    for name, value in options.items():
+        if name.endswith("serializer") or name in ("transactional_id", "kafka_client"):
+            raise InputError(f"kafka.{name} cannot be set: shiftwatch chooses it")
+        if value != FIXED.get(name, value) and (name, value) != ("acks", "all"):
+            raise InputError(f"kafka.{name} must be {FIXED[name]}, or events could be lost or doubled")
+        if name == "auto_offset_reset" and value not in ("earliest", "latest"):
+            raise InputError("kafka.auto_offset_reset must be earliest or latest")

@@ -1,0 +1,130 @@
+"""The consumer group and the transactions, guarded against six defects of kafka-python 3.0.
+
+Each was reproduced against Kafka 4.4:
+
+1. A commit succeeds although a record of the transaction expired undelivered.
+2. A commit hangs for ever once the coordinator has refused a connection.
+3. Offsets that the broker rejected survive the abort and join the next transaction.
+4. A consumer that has left its group reports generation -1, which the broker does not fence.
+5. An empty control batch, which compaction leaves behind, crashes a read_committed consumer.
+6. A join that completes between two polls is thrown away and begun again.
+"""
+
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kafka.consumer.fetcher import Fetcher
+from kafka.errors import KafkaError, KafkaTimeoutError, NoOffsetForPartitionError
+from kafka.structs import MemberState
+
+from monitor.kafka.clients import Cluster
+
+MESSAGE_BYTES = 900_000  # Below the megabyte that a broker accepts by default.
+JOIN_POLL_MS = 1_000
+CLOSE_SECONDS = 2
+
+_contains_abort_marker = Fetcher.PartitionRecords._contains_abort_marker
+Fetcher.PartitionRecords._contains_abort_marker = (  # Defect 5.
+    lambda self, batch: batch.records_count > 0 and _contains_abort_marker(self, batch)
+)
+
+
+class Message(NamedTuple):
+    """The arguments of KafkaProducer.send, in its order."""
+
+    topic: str
+    value: bytes | None
+    key: bytes
+    headers: list[tuple[str, bytes]] | None = None
+    partition: int | None = None
+
+
+class Member:
+    """A consumer in its group. Its partitions are its own only while `holds()`."""
+
+    def __init__(self, cluster: Cluster, topics: Sequence[str]) -> None:
+        self.consumer = cluster.consumer()
+        self.consumer.subscribe(list(topics))
+        # Taken when the partitions were, and never read afresh for a commit (defect 4).
+        self.generation: Any = None
+
+    def holds(self) -> bool:
+        if self.consumer.group_metadata() != self.generation:
+            self.generation = None
+        return self.generation is not None
+
+    def join(self) -> bool:
+        """Call it back to back until it succeeds (defect 6). Then seek: it drops the records it meets."""
+        if self.consumer.group_metadata().state != MemberState.STABLE:
+            self.poll(JOIN_POLL_MS)
+        generation = self.consumer.group_metadata()
+        self.generation = generation if generation.state == MemberState.STABLE else None
+        return self.generation is not None
+
+    def poll(self, timeout_ms: int) -> dict[Any, list[Any]]:
+        with suppress(NoOffsetForPartitionError):  # Newly assigned, and not yet told where to start.
+            return dict(self.consumer.poll(timeout_ms))
+        return {}
+
+    def close(self) -> None:
+        self.consumer.close(autocommit=False, timeout_ms=CLOSE_SECONDS * 1000)
+
+
+class Writer:
+    """Writes messages and offsets all together or not at all. After a failure it can only be closed."""
+
+    def __init__(self, cluster: Cluster, transactional_id: str) -> None:
+        self._timeout = cluster.options["transaction_timeout_ms"] / 1000
+        self._producer = cluster.producer(transactional_id=transactional_id, batch_size=1 << 19, linger_ms=20)
+        self._failed = False
+        try:
+            self._producer.init_transactions()  # Also aborts what an earlier producer of this id left open.
+        except BaseException:
+            self.close()
+            raise
+
+    def commit(
+        self, messages: Sequence[Message], offsets: Mapping[Any, Any] | None = None, generation: Any = None
+    ) -> None:
+        if self._failed:  # Defect 3.
+            raise KafkaError("an earlier transaction of this producer failed")
+        self._failed = True
+        self._within_timeout(lambda: self._transact(messages, offsets, generation))
+        self._failed = False
+
+    def _transact(
+        self, messages: Sequence[Message], offsets: Mapping[Any, Any] | None, generation: Any
+    ) -> None:
+        self._producer.begin_transaction()
+        if offsets:  # First, so that an instance that the group has dropped writes nothing at all.
+            self._producer.send_offsets_to_transaction(offsets, generation)
+        deliveries = [self._producer.send(*message) for message in messages]
+        self._producer.flush(self._timeout)
+        for delivery in deliveries:  # Defect 1.
+            delivery.get(self._timeout)
+        self._producer.commit_transaction()
+
+    def _within_timeout(self, work: Callable[[], None]) -> None:
+        """Defect 2: work that hangs is left behind in its thread."""
+        errors: list[Exception] = []
+
+        def attempt() -> None:
+            try:
+                work()
+            except Exception as error:
+                errors.append(error)
+
+        thread = threading.Thread(target=attempt, name="commit", daemon=True)
+        thread.start()
+        thread.join(self._timeout)
+        if thread.is_alive():
+            raise KafkaTimeoutError(f"a commit got no answer in {self._timeout:g} s")
+        if errors:
+            raise errors[0]
+
+    def close(self) -> None:
+        with suppress(KafkaError):  # close() flushes first, and stops there if that fails.
+            self._producer.close(timeout=0 if self._failed else CLOSE_SECONDS)
+        self._producer._sender.force_close()

@@ -1,0 +1,94 @@
+"""Looks up the topics that we read, and creates those that we own."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from kafka import errors
+from kafka.admin import ConfigResource
+
+from monitor.config import Config
+from monitor.errors import suggest
+from monitor.kafka.clients import Unavailable
+
+# Small segments and eager compaction keep old snapshots from piling up: a takeover reads them all.
+STATE_SETTINGS = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(32 << 20),
+    "segment.ms": "3600000",
+    "min.cleanable.dirty.ratio": "0.3",
+}
+
+
+class Topic(NamedTuple):
+    id: str  # A topic that is deleted and created again gets another.
+    partitions: int
+
+
+def describe(admin: Any, names: Sequence[str]) -> dict[str, Topic]:
+    """Those of the topics that exist."""
+    found = {}
+    for topic in admin.describe_topics(list(names)):
+        error = errors.for_code(topic["error_code"])
+        if error is errors.NoError:
+            found[topic["name"]] = Topic(str(topic["topic_id"]), len(topic["partitions"]))
+        elif error is not errors.UnknownTopicOrPartitionError:
+            raise Unavailable(f"topic {topic['name']} cannot be used: {error.__name__}")
+    return found
+
+
+def require(admin: Any, names: Sequence[str]) -> dict[str, Topic]:
+    found = describe(admin, names)
+    for name in names:
+        if name not in found:
+            raise Unavailable(f"topic {name} does not exist{suggest(name, admin.list_topics())}")
+    return found
+
+
+def ensure(
+    admin: Any, name: str, partitions: int = -1, settings: Mapping[str, str] = {}, *, dry_run: bool = False
+) -> bool:
+    """Creates or grows the topic as needed, and says whether it was there. -1 is the broker's default."""
+    found = describe(admin, [name]).get(name)
+    count = f" --partitions {partitions}" if partitions > 0 else ""
+    try:
+        if found is None:
+            command = f"--create --topic {name}{count}"
+            command += "".join(f" --config {setting}={value}" for setting, value in settings.items())
+            with suppress(errors.TopicAlreadyExistsError):  # Another instance was quicker.
+                wanted = {name: {"num_partitions": partitions, "configs": settings}}
+                admin.create_topics(wanted, validate_only=dry_run, wait_for_metadata=not dry_run)
+        elif found.partitions < partitions:
+            command = f"--alter --topic {name}{count}"
+            admin.create_partitions({name: partitions}, validate_only=dry_run)
+    except errors.BrokerResponseError as error:
+        raise Unavailable(
+            f"cannot set up topic {name} ({type(error).__name__}); run: kafka-topics.sh {command}"
+        ) from error
+    return found is not None
+
+
+def ensure_outputs(admin: Any, config: Config, *, dry_run: bool = False) -> dict[str, bool]:
+    names = filter(None, (config.events.topic, config.events.dead_letter_topic))
+    return {name: ensure(admin, name, dry_run=dry_run) for name in names}
+
+
+def ensure_state(admin: Any, name: str, sources: Mapping[str, Topic], *, dry_run: bool = False) -> bool:
+    partitions = max(topic.partitions for topic in sources.values())
+    existed = ensure(admin, name, partitions, STATE_SETTINGS, dry_run=dry_run)
+    if existed and (policy := _cleanup_policy(admin, name)) not in ("compact", None):
+        raise Unavailable(
+            f"topic {name} has cleanup.policy={policy}, which would delete state; "
+            f"run: kafka-configs.sh --alter --topic {name} --add-config cleanup.policy=compact"
+        )
+    return existed
+
+
+def _cleanup_policy(admin: Any, name: str) -> str | None:
+    """None where we are not allowed to see it."""
+    with suppress(errors.AuthorizationError, KeyError):
+        found = admin.describe_configs(
+            [ConfigResource("TOPIC", name, ["cleanup.policy"])], config_filter="all"
+        )
+        return str(found["topic"][name]["cleanup.policy"]["value"])
+    return None

@@ -1,0 +1,89 @@
+"""What the daemon makes of the state and the offsets that it finds."""
+
+import json
+
+from kafka import KafkaProducer, TopicPartition
+
+from tests.servers.process import wait_until
+from tests.servers.telemetry import published, telemetry
+
+MESSAGES = telemetry([320, 320], 400)
+
+
+def run_to_the_end_and_stop(broker, run, topic, messages, **sections):
+    broker.produce(topic, messages)
+    daemon = run(topic, **sections)
+    daemon.wait_for_metric("messages_total", len(messages))
+    assert daemon.terminate() == 0
+
+
+def rewrite_snapshot(broker, topic, key, change):
+    *_, last = (m for m in broker.consume(f"{topic}.state") if json.loads(m.key)[2] == key)
+    with KafkaProducer(bootstrap_servers=broker.address) as producer:
+        producer.send(last.topic, change(last.value), last.key, last.headers, last.partition).get(60)
+
+
+def test_a_restart_needs_no_warm_up_and_a_damaged_snapshot_costs_only_its_key(broker, run):
+    topic = broker.create_topic()
+    run_to_the_end_and_stop(broker, run, topic, MESSAGES[:600])
+    rewrite_snapshot(broker, topic, "s1", lambda value: value[:-100] + bytes(50) + b"\xff" * 50)
+    broker.produce(topic, MESSAGES[600:])
+
+    daemon = run(topic)
+    daemon.wait_for_metric("events_total", 1)
+    daemon.wait_for_metric("observations_total", 400, key="s0")
+    assert [(event["key"], event["change_index"]) for event in published(broker, topic)] == [("s0", 320)]
+    assert daemon.metric("observations_total", key="s1") == 100
+    assert daemon.metric("damaged_snapshots_total") == 1
+    assert "ERROR" in next(line for line in daemon.log.splitlines() if "key s1" in line)
+
+
+def test_a_snapshot_larger_than_a_message_is_restored(broker, run):
+    topic = broker.create_topic()
+    run_to_the_end_and_stop(broker, run, topic, telemetry([999], 300, fields=500))
+    assert len(broker.consume(f"{topic}.state")) > 1
+    daemon = run(topic)
+    daemon.wait_for_metric("state", 1, state="watching")
+    assert daemon.metric("observations_total") == 300
+
+
+def test_offsets_out_of_retention_are_reported_and_counted(broker, run):
+    topic = broker.create_topic()
+    run_to_the_end_and_stop(broker, run, topic, MESSAGES[:100])
+    broker.produce(topic, MESSAGES[100:200])
+    with broker.admin() as admin:
+        admin.delete_records({TopicPartition(topic, 0): 170})
+
+    daemon = run(topic)
+    daemon.wait_for_metric("observations_total", 130)
+    assert daemon.metric("lost_offsets_total") == 70
+    assert daemon.metric("last_loss_timestamp_seconds") > 0
+    assert "70 offsets, from 100 to 169, fell out of retention" in daemon.log
+
+
+def test_a_topic_created_anew_with_more_partitions_is_read_from_its_start(broker, run):
+    topic = broker.create_topic()
+    run_to_the_end_and_stop(broker, run, topic, MESSAGES[:600])
+    with broker.admin() as admin:
+        admin.delete_topics([topic])
+        wait_until(lambda: topic not in admin.list_topics(), "the deletion")
+    broker.create_topic(2, name=topic)
+    broker.produce(topic, [*MESSAGES[600:], (1, b'{"service": "new", "f0": 1}')])
+
+    daemon = run(topic)
+    daemon.wait_for_metric("observations_total", 801)
+    daemon.wait_for_metric("events_total", 2)
+
+
+def test_evicted_keys_leave_the_state_topic_and_steady_ones_stay(broker, run):
+    topic = broker.create_topic()
+    limits = {"keys": 2, "new_keys": 50}
+    flood = [(0, b'{"service": "once-%d", "f0": 1}' % number) for number in range(1000)]
+    run_to_the_end_and_stop(broker, run, topic, MESSAGES[:600] + flood[:40], limits=limits)
+    run_to_the_end_and_stop(broker, run, topic, flood[40:], limits=limits)
+
+    latest = {json.loads(message.key)[2]: message.value for message in broker.consume(f"{topic}.state")}
+    kept = {key for key, value in latest.items() if value}
+    assert latest["once-0"] is None
+    assert {"s0", "s1"} <= kept
+    assert len(kept) <= 52
