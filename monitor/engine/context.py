@@ -1,12 +1,14 @@
 """What the trackers of one engine share: the config, where records come from, and where results go."""
 
 import bisect
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from monitor.batch import Batch, Reason, Rejection
 from monitor.config import Config
 from monitor.engine.baseline import Baseline
 from monitor.events import Event, Line, Offset, printable
+from monitor.records.selection import unmatched
 
 
 @dataclass(slots=True)
@@ -23,15 +25,16 @@ class Context:
         self.config, self.baseline = config, baseline
         self.outcome = Outcome()
         self.found: list[tuple[float, Event]] = []  # With their places, for sorting.
-        self.names: list[str] = []  # Those of the last batch, for suggesting the nearest.
+        self._names: list[str] = []  # Those of the last batch.
+        self._names_checked = False
         self._origins: list[tuple[int, str, int | None]] = []
         self._end = 0
 
     def enter(self, batch: Batch) -> int:
         """What to add to the batch's positions to get places: numbers that also tell the file."""
-        if not self._origins or self._origins[-1][1] != batch.origin:
+        if not self._origins or self._origins[-1][1:] != (batch.origin, batch.partition):
             self._origins.append((self._end, batch.origin, batch.partition))
-        self.names, start = list(batch.columns), self._origins[-1][0]
+        self._names, start = list(batch.columns), self._origins[-1][0]
         self._end = max(self._end, start + int(batch.positions.max(initial=0)) + 1)
         return start
 
@@ -45,6 +48,14 @@ class Context:
 
     def notify(self, key: str, text: str) -> None:
         self.outcome.notices.append(printable(f"{key}: {text}"))
+
+    def check_names(self, known: Iterable[str]) -> None:
+        """Say once which paths of the config match nothing. Another key may yet have them."""
+        if not self._names_checked:
+            self._names_checked, names = True, {*known, *self._names}
+            for setting in "fields", "ignore", "types":
+                paths = getattr(self.config.records, setting)
+                self.outcome.notices += unmatched(setting, paths, names)
 
     def _resolve(self, place: float) -> tuple[str, int | None, int]:
         at = bisect.bisect_right(self._origins, place, key=lambda origin: origin[0]) - 1

@@ -18,6 +18,7 @@ from monitor.records.table import POSITION, Table, group
 
 Map = Callable[[Callable[[Tracker, Table], None], list[Tracker], list[Table]], Iterable[None]]
 
+THINNED = 0.9  # Going well below the limit makes the sorting rare.
 _ticks = itertools.count()  # Numbers the batches of all engines, to tell which key was seen longest ago.
 
 
@@ -57,7 +58,8 @@ class Engine:
             else:
                 tracker.feed(table[start:end])  # This may evict, so it stays out of the threads.
         list(map(Tracker.feed, watched, their_rows))
-        self._thin_young()
+        if len(watched) < len(trackers):
+            self._thin_young()
         return self.drain()
 
     def finish(self) -> Outcome:
@@ -117,17 +119,17 @@ class Engine:
     def _thin_young(self) -> None:
         """Of the half of the young keys with the fewest records, forget those seen longest ago."""
         engines, limit = self._engines(), self.config.limits.new_keys
-        count = sum(len(engine._young) for engine in engines)
-        if count <= limit:
+        weight = sum(t.held.weight for engine in engines for t in engine._young.values() if t.held)
+        if weight <= limit:
             return
         owners = {tracker: engine for engine in engines for tracker in engine._young.values()}
-        excess = count - limit + limit // 10  # A tenth more, so that the sorting is seldom needed.
-        smallest = sorted(owners, key=attrgetter("observations", "seen"))[: max(count // 2, excess)]
-        for tracker in sorted(smallest, key=attrgetter("seen"))[:excess]:
+        ranked, half = sorted(owners, key=attrgetter("observations", "seen")), len(owners) // 2
+        for tracker in sorted(ranked[:half], key=attrgetter("seen")) + ranked[half:]:
             owners[tracker]._evict(tracker)
-        self._context.outcome.notices.append(
-            f"forgot {excess} keys with few records: limits.new_keys is reached"
-        )
+            weight -= tracker.held.weight if tracker.held else 0
+            if weight <= THINNED * limit:
+                break
+        self._context.outcome.notices.append("limits.new_keys is reached: forgot some keys with few records")
 
 
 def _note_arrivals(trackers: list[Tracker], times: Column, bounds: Column) -> None:

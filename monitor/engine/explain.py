@@ -31,9 +31,10 @@ def field_shifts(changes: Sequence[FieldChange], schema: Schema, index: int) -> 
 def _shift(columns: list[FieldChange], schema: Schema, index: int) -> FieldShift:
     lead = columns[0]
     field = schema.locate(lead.column)[0]
-    if isinstance(field, Category) and lead.measure == "mean":
+    if isinstance(field, Category) and lead.measure != "missing":
         # What one value loses others gain, and the value that gains is the news.
-        lead = max((c for c in columns if c.measure == "mean"), key=lambda c: c.after - c.before)
+        frequencies = [change for change in columns if change.measure == "mean"]
+        lead = max(frequencies, key=lambda change: change.after - change.before, default=lead)
     column = schema.locate(lead.column)[1]
     is_frequency = isinstance(field, Category) or (isinstance(field, Number) and field.flag)
     is_frequency &= (

@@ -13,7 +13,7 @@ from monitor.events import Event
 from monitor.records.fields import AnyField, Counter, Ignored, Number
 from monitor.records.inference import infer
 from monitor.records.schema import Schema, without
-from monitor.records.selection import chosen_type, unmatched
+from monitor.records.selection import chosen_type
 from monitor.records.table import POSITION, TIME, Table
 
 if TYPE_CHECKING:
@@ -193,7 +193,7 @@ class Tracker:
         if self.watch:
             notices += [f"new field {field.name} ({field}) at observation {self.index}" for field in fields]
         elif schema.width or not self.index:
-            notices += unmatched("fields", config.records.fields, {*schema.kinds(), *self.context.names})
+            self.context.check_names(schema.kinds())
             if not schema.width:
                 kinds = ", ".join(f"{name} ({kind})" for name, kind in schema.kinds().items())
                 notices.append(f"nothing to watch in its first {WARM_UP} records: {kinds or 'no fields'}")

@@ -1,7 +1,10 @@
 """From JSON messages to batches. No message is fatal: what cannot be read is rejected with its reason."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -101,11 +104,9 @@ def _tables(
     if not records:
         return []
     key, limits = config.records.key, config.limits
-    try:
+    with suppress(_Refused):
         room = min(limits.fields, size // (BYTES_PER_CELL * len(records)))
         return [(messages, _typed(_flat_columns(records, room, limits), key))]
-    except _Refused:
-        pass
     flat = []
     for at, record in zip(messages.tolist(), records, strict=True):
         try:
@@ -134,12 +135,19 @@ Cells = tuple[list[Any], set[type]]  # A column's values, and the types among th
 
 
 def _transposed(records: list[Record]) -> Iterator[tuple[str, Cells]]:
-    names: Record = {}
+    for name, values in _values_by_name(records):
+        yield name, (values, set(map(type, values)))
+
+
+def _values_by_name(records: list[Record]) -> Iterable[tuple[str, list[Any]]]:
+    names = dict(records[0])
+    if len(names) > 1 and set(map(len, records)) == {len(names)}:
+        with suppress(KeyError):  # Records mostly have the same names, and then one pass takes all values.
+            cells = list(chain.from_iterable(map(itemgetter(*names), records)))
+            return [(name, cells[at :: len(names)]) for at, name in enumerate(names)]
     for record in records:
         names.update(record)
-    for name in names:
-        values = [record.get(name) for record in records]
-        yield name, (values, set(map(type, values)))
+    return ((name, [record.get(name) for record in records]) for name in names)
 
 
 def _flat_columns(records: list[Record], room: int, limits: Limits) -> dict[str, Cells]:
@@ -200,9 +208,7 @@ def _column(values: list[Any], types: set[type], is_key: bool) -> Column:
     if is_key:
         return objects([label(value) for value in values])  # As a float, a long number would lose digits.
     if types <= NUMERIC:
-        try:
-            return np.array(values, float)
-        except OverflowError:
-            pass
+        with suppress(OverflowError):
+            return np.fromiter(values, float, len(values))
     # By way of text, an integer too large for a float becomes infinite, and is rejected as such.
     return objects([float(str(int(value))) if isinstance(value, int) else value for value in values])

@@ -3,6 +3,7 @@
 import collections
 import re
 from collections.abc import Container
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,7 @@ from monitor.records.times import RECENT, USUAL_NAMES, epoch_seconds
 from monitor.records.values import DATE
 
 FEWEST_VALUES = 3  # With fewer, a name is a stray, and is looked at again when it next appears.
+FEW = 6  # Different texts.
 MOST = 0.8  # The share of values that settles a field's type. The rest may be bad records.
 FEWEST_RISES = 5  # A gauge may step up a few times; only a counter keeps doing so.
 DAY = 86_400
@@ -77,7 +79,7 @@ def _field(name: str, values: Column, others: Column | None, times: Column, conf
         return Ignored(name, "identifier")
     if sizes and (chosen == "array" or 2 * len(sizes) > len(values)):
         return _vector(name, sizes, chosen == "array", config)
-    if not _is_quantity(numbers, len(values), words, config):
+    if not _is_quantity(numbers, rest, words, config):
         return _text(name, words, labels_of(values, others), config)
     if _is_time(name, words, numbers, times[is_number]):
         return Ignored(name, "timestamp")
@@ -96,15 +98,17 @@ def _vector(name: str, sizes: list[int], chosen: bool, config: Config) -> AnyFie
     return Vector(name, size) if chosen or count >= MOST * len(sizes) else Ignored(name, "its length varies")
 
 
-def _is_quantity(numbers: Column, values: int, words: str, config: Config) -> bool:
-    """Numbers measure something, unless they are codes: a few of them, so named or mixed with words."""
+def _is_quantity(numbers: Column, rest: list[Any], words: str, config: Config) -> bool:
+    """Whether the numbers measure something, so that the rest are bad values. Codes mix with words."""
     distinct = set(numbers.tolist())
-    if len(distinct) > config.limits.categories:
-        return len(numbers) >= (1 - MOST) * values
-    if CODE.search(words):
+    is_varied = len(distinct) > config.limits.categories
+    if CODE.search(words) and not is_varied:
         return False
-    fractions = sum(not number.is_integer() for number in distinct)
-    return len(numbers) >= MOST * values or fractions >= FEWEST_VALUES
+    has_fractions = sum(not number.is_integer() for number in distinct) >= FEWEST_VALUES
+    # Whole numbers among many different texts are part numbers or postal codes.
+    has_few_texts = len({value for value in rest if type(value) is str}) <= FEW
+    share = len(numbers) / (len(numbers) + len(rest))
+    return share >= (1 - MOST if has_fractions or (is_varied and has_few_texts) else MOST)
 
 
 def _text(name: str, words: str, labels: list[str | None], config: Config) -> AnyField:
@@ -115,10 +119,7 @@ def _text(name: str, words: str, labels: list[str | None], config: Config) -> An
     if 2 * dates > len(labels):
         return Ignored(name, "timestamp")
     distinct = len(set(labels))
-    if (
-        distinct > max(len(labels) / 2, config.limits.categories)
-        or distinct == len(labels) > 2 * FEWEST_VALUES
-    ):
+    if distinct > max(len(labels) / 2, config.limits.categories) or distinct == len(labels) > FEW:
         return Ignored(name, "identifier or free text")
     return _category(name, labels, config)
 

@@ -12,7 +12,7 @@ from monitor.batch import Column
 
 LONGEST_TEXT = 100  # Longer text is cut, which bounds what a key holds on to.
 LONGEST_NAME = 512  # Of a key or a field.
-WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(["", "na", "n/a", "nan", "null"], math.nan)
+WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(["", "-", "na", "n/a", "#n/a", "nan", "null"], math.nan)
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d)")
 SOME_DATE = "1970-01-01"

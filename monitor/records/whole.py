@@ -39,11 +39,14 @@ def schema_of(table: Table, config: Config) -> Schema:
     return Schema(infer(table, (), config))
 
 
+def wrong_types(table: Table, misfits: dict[int, str], origin: str) -> list[Rejection]:
+    positions = table.numbers[:, POSITION]
+    return [Rejection(int(positions[row]), "wrong_type", why, origin) for row, why in sorted(misfits.items())]
+
+
 def encode(table: Table, schema: Schema, origin: str) -> Encoded:
     misfits = schema.misfits(table)
-    positions = table.numbers[:, POSITION]
-    rejections = [Rejection(int(positions[row]), "wrong_type", why, origin) for row, why in misfits.items()]
-    table = without(table, misfits)
+    rejections, table = wrong_types(table, misfits, origin), without(table, misfits)
     # Encoding moves counters on, and the schema may serve another table.
     rows = Schema(copy.deepcopy(schema.fields)).encode(table, 0, len(table))
     return Encoded(table, rows, rejections)

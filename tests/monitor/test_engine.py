@@ -179,11 +179,30 @@ def test_a_duration_follows_the_rate_of_records():
         assert tracker.false_alarm_every() == tracker.watch.detector.false_alarm_every == expected
 
 
-def test_a_season_finds_a_shift_smaller_than_the_cycle():
-    index = np.arange(6400)
-    x = 3 * np.sin(2 * np.pi * index / 1440) + step(6400, at=6000, size=2)
-    found = events(rows(ts=START + 60 * index, x=x), detection__season="1d", detection__timezone="Asia/Tokyo")
-    assert abs(found[-1].change_index - 6000) < 20
+def test_a_season_runs_on_the_local_clock():
+    times = START + 60 * np.arange(6400)
+    x = 3 * np.sin(2 * np.pi * times / 86_400) + step(6400, at=6000, size=2)
+    found = events(rows(ts=times, x=x), detection__season="1d", detection__timezone="Asia/Kathmandu")
+    expected = ChangeDetector(season=86_400).update(x[:, None], times + 5.75 * 3600)
+    assert [event.statistic for event in found] == [change.statistic for change in expected]
+    assert 6000 < found[-1].detected_index < 6100
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=4) | st.just("2027-13-01"),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["x", "y", ""]), inner),
+    max_leaves=4,
+)
+NAMES = st.sampled_from(["k", "ts", "x", "x.y", "status", "n_total", "at", ""])
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(st.lists(st.dictionaries(NAMES, VALUES, max_size=4), min_size=1, max_size=5), st.booleans())
+def test_whatever_a_record_holds_it_is_observed_or_counted(odd, is_keyed):
+    records = odd * 70 + [{"k": "a", "x": 1.5}] * 30 + odd * 30
+    config = configure(records__key="k" if is_keyed else None)
+    engine, outcome = run(records, config, cuts=[len(records) - 1], restarts=[50])
+    assert sum(t.observations for t in engine.trackers.values()) + len(outcome.rejections) == len(records)
 
 
 def test_a_pinned_baseline_differs_for_as_long_as_the_stream_does():
@@ -213,6 +232,8 @@ def test_what_the_detector_refuses_is_refused_at_the_start():
         Engine(configure(detection__window=200, detection__threshold="bound"))
     with pytest.raises(InputError, match=r"^few\.csv: .*baseline"):
         Engine(configure(), batch(rows(x=noise(5)), origin="few.csv"))
+    with pytest.raises(InputError, match=r"^odd\.csv, line 50: 'x' is watched as: number"):
+        Engine(configure(), batch(rows(x=[*noise(50), "oops"]), origin="odd.csv"))
 
 
 def test_arrivals_are_noted_per_key():

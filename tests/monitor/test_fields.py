@@ -34,6 +34,8 @@ KINDS = [
     ("v", [[1], [1, 2]] * 100, "not watched: its length varies"),
     ("userId", RNG.integers(0, 20, N), "not watched: identifier"),
     ("trace", [f"a{i:x}" for i in range(N)], "not watched: identifier or free text"),
+    ("part", [f"A{n}" if n % 2 else n for n in RISING.tolist()], "not watched: identifier or free text"),
+    ("note", [0.5, 1.5, 2.5, *["fine"] * (N - 3)], "category of 4 values"),
     ("n", np.arange(N), "not watched: row number"),
     ("t", np.arange(N) / 10, "not watched: timestamp"),
     ("created_at", (START + RNG.integers(0, 10**6, N)) * 1000, "not watched: timestamp"),

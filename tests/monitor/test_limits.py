@@ -39,6 +39,12 @@ def test_a_key_seen_once_is_small_and_keeps_no_batch_alive():
     assert len(engine.snapshot("7")) < 700
 
 
+def test_one_off_keys_with_large_records_count_by_their_size():
+    engine = Engine(configure(records__key="k", limits__new_keys=100))
+    feed(engine, rows(k=range(50), v=noise((50, 10_000))))
+    assert len(engine.trackers) == 9
+
+
 def test_at_the_limit_a_newcomer_replaces_only_a_silent_key_even_of_another_engine():
     config, engines = configure(records__key="k", limits__keys=1), []
     engines += [Engine(config, peers=engines), Engine(config, peers=engines)]
