@@ -33,7 +33,7 @@ class Replay:
         self._unit = "line"
 
     def events(self, batches: Iterable[Batch]) -> Iterator[Event]:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        cores = usable_cores()
         with ThreadPoolExecutor(cores) as pool:
             spread = partial(_spread, pool, cores)
             for batch in batches:
@@ -80,6 +80,10 @@ class Replay:
                 if (status := tracker.status()) and status.watching:
                     self._recording.sample(key, tracker.index - 1, status.statistic, status.threshold)
         return outcome.events
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _spread(

@@ -1,5 +1,8 @@
 """The commands. Each imports what it needs when it runs, so that --help is quick."""
 
+import atexit
+import gc
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -10,6 +13,7 @@ from monitor.cli import flags
 from monitor.errors import InputError, RunError
 
 CHANGE_FOUND, INTERRUPTED = 3, 130
+ALLOCATIONS_PER_COLLECTION = 200_000
 DEFAULT_CONFIG = Path("config.yaml")
 
 
@@ -96,6 +100,11 @@ def compare(a: str, b: str, **given: Any) -> None:
 def _analyse(command: str, paths: tuple[str, ...], given: dict[str, Any]) -> None:
     if [*paths, given.get("baseline")].count("-") > 1:
         raise click.UsageError("Standard input can be read only once.")
+    # The libraries and the records make many objects and few cycles, so collecting them is time lost.
+    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+    atexit.register(gc.freeze)
+    if command == "replay":  # It gives the cores to the keys, and its matrices are small.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from monitor.cli import analyses
 
     if getattr(analyses, command)(analyses.Job(command, paths, given)) and given["fail_on_change"]:

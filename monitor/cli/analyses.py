@@ -69,11 +69,12 @@ class Job:
             from monitor.report.page import render
 
             facts.append(("Settings", results.settings(self.config, self.given.get("alpha"))))
-            heading = {"command": self.command, "title": events.printable(self.title), "verdict": verdict}
+            title = results.listed([Path(name_of(path)).name for path in self.paths] or [self.title], 5)
+            heading = {"command": self.command, "title": title, "verdict": verdict}
             try:
                 with progress("Drawing"):
                     page = render(findings, caveats + self.messages.everything(), facts=facts, **heading)
-                path.write_text(page, encoding="utf-8")
+                path.write_bytes(page)
             except OSError as error:
                 raise RunError(f"{path}: {error.strerror}") from None
             say(f"Wrote {path}")

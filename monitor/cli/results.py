@@ -12,6 +12,7 @@ from monitor.config import Config, Duration
 from monitor.engine.explain import phrase
 from monitor.errors import InputError
 from monitor.events import Event, printable
+from monitor.report.charts import pvalue_text
 from monitor.report.recording import Finding
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ MOST_NAMED = 20
 Facts = list[tuple[str, str]]
 
 
-def _listed(names: list[str], most: int = MOST_NAMED) -> str:
+def listed(names: list[str], most: int = MOST_NAMED) -> str:
     rest = f" and {len(names) - most:,} more" if len(names) > most else ""
     return printable(", ".join(names[:most])) + rest
 
@@ -40,12 +41,12 @@ def what_was_taken(config: Config, time: str | None, kinds_by_key: list[dict[str
     ]
     key = config.records.key
     if not key and (categories := [name for name, kind in kinds.items() if kind.startswith("category")]):
-        key = f"none; if {_listed(categories, 3)} tells several series apart, give it as --key"
+        key = f"none; if {listed(categories, 3)} tells several series apart, give it as --key"
     facts = [
         ("Time", printable(time or "none")),
         ("Key", printable(key or "none")),
-        ("Fields", _listed(watched) or "none"),
-        ("Left out", _listed([f"{name} ({why})" for name, why in skipped.items() if name != time])),
+        ("Fields", listed(watched) or "none"),
+        ("Left out", listed([f"{name} ({why})" for name, why in skipped.items() if name != time])),
     ]
     return [fact for fact in facts if fact[1]]
 
@@ -62,7 +63,7 @@ def settings(config: Config, alpha: float | None) -> str:
     rate = f"{every / 86_400:.3g} days" if isinstance(every, Duration) else f"{every:,.0f} observations"
     parts = [f"window {detection.window:,}", f"{detection.threshold} threshold", f"a false alarm per {rate}"]
     parts += [f"season {detection.season / 3600:g} h"] if detection.season else []
-    return _listed(parts + [f"baseline {detection.baseline}"] * bool(detection.baseline))
+    return listed(parts + [f"baseline {detection.baseline}"] * bool(detection.baseline))
 
 
 def verdict(findings: list[Finding], changes: int, title: str) -> tuple[str, list[str]]:
@@ -81,7 +82,7 @@ def verdict(findings: list[Finding], changes: int, title: str) -> tuple[str, lis
     if len(findings) > 1:
         changed = f"{sum(bool(finding.events) for finding in tested):,} of " * bool(changes)
         line += f", {'in ' if changes else 'over '}{changed}{count(len(tested), 'key')}"
-    names = _listed([finding.key for finding in untested], 5)
+    names = listed([finding.key for finding in untested], 5)
     return line, [f"{count(len(untested), 'key')} not tested: {names} ({f.untested})" for f in untested[:1]]
 
 
@@ -105,7 +106,7 @@ def show_changes(events: list[Event], *, keyed: bool) -> None:
             "time (UTC)": [f"{e.change_time:%Y-%m-%d %H:%M:%S}" if e.change_time else "" for e in events],
             "detected": [str(event.detected_index) for event in live],
             "by": [event.detector for event in live],
-            "p-value": [f"{event.pvalue:.2g}" for event in events if not live],
+            "p-value": [pvalue_text(event.pvalue) for event in events if isinstance(event.pvalue, float)],
             "change": [what(event) for event in events],
         }
     )
@@ -126,8 +127,8 @@ def show_difference(difference: "Difference", a: Batch, b: Batch, alpha: float, 
             "test": list(tests),
             "statistic": [f"{test.statistic:.4g}" for test in tests.values()],
             "threshold": [f"{test.threshold:.4g}" for test in tests.values()],
-            "p-value": [f"{test.pvalue:.2g}" for test in tests.values()],
-            "verdict": ["different" if test.reject else "not shown" for test in tests.values()],
+            "p-value": [pvalue_text(test.pvalue) for test in tests.values()],
+            "verdict": ["different" if test.reject else "no difference found" for test in tests.values()],
         }
     )
     if shifts := difference.fields:

@@ -22,8 +22,11 @@ def show(text: str = "") -> None:
 
 
 def show_json(line: bytes) -> None:
-    sys.stdout.buffer.write(line + b"\n")
-    sys.stdout.buffer.flush()
+    if sys.stdout.isatty():  # As text, it passes above the progress bar.
+        print(line.decode())
+    else:
+        sys.stdout.buffer.write(line + b"\n")
+        sys.stdout.buffer.flush()
 
 
 def show_table(columns: dict[str, Sequence[str]]) -> None:
@@ -85,7 +88,11 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
 
     columns = label, progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn()
     with progress.Progress(
-        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False, refresh_per_second=4
+        *columns,
+        console=Console(stderr=True, soft_wrap=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        refresh_per_second=4,
     ) as bar:
         task = bar.add_task(label, total=total)
         yield lambda amount: bar.advance(task, amount)
@@ -96,7 +103,7 @@ def announce_compiling() -> None:
     """Explain the wait, if the detectors turn out not to be in numba's cache."""
     from numba.core import event
 
-    class Announcer(event.Listener):  # type: ignore[misc]
+    class Announcer(event.Listener):
         said = False
 
         def on_start(self, _: Any) -> None:

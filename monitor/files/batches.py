@@ -50,7 +50,7 @@ def _join(parts: list[Column | None], sizes: list[int]) -> Column:
     whole = np.full((sum(sizes), *shape), None, dtype)
     for part, end in zip(parts, np.cumsum(sizes), strict=True):
         if part is not None:
-            whole[end - len(part) : end] = part if part.dtype == dtype else _as_objects(part)
+            whole[end - len(part) : end] = part if part.dtype == dtype else as_objects(part)
     return whole
 
 
@@ -58,7 +58,9 @@ def _is_empty(column: Column) -> bool:
     return all(value is None for value in column) if column.dtype == object else bool(np.isnan(column).all())
 
 
-def _as_objects(column: Column) -> Column:
+def as_objects(column: Column) -> Column:
     if column.ndim > 1:
         return objects(list(column))
-    return np.where(np.isnan(column), None, column.astype(str) if column.dtype.kind == "M" else column)
+    values = (column.astype(str) if column.dtype.kind == "M" else column).astype(object)
+    values[np.isnan(column)] = None
+    return values

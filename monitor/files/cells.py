@@ -1,7 +1,9 @@
 """What a column of text means: numbers, times or labels, however they are spelt."""
 
 import re
+import unicodedata
 from collections import Counter
+from functools import lru_cache
 from typing import Literal
 
 import numpy as np
@@ -11,45 +13,44 @@ import pyarrow.compute as pc
 from monitor.batch import Column
 from monitor.config import Config
 from monitor.files import dates
+from monitor.files.batches import as_objects
 from monitor.files.options import Dialect
 from monitor.records.selection import chosen_type
 from monitor.records.times import USUAL_NAMES
 
-MISSING = [
-    "",
-    "na",
-    "n/a",
-    "#n/a",
-    "<na>",
-    "nan",
-    "-nan",
-    "nat",
-    "null",
-    "none",
-    "nil",
-    "\\n",
-    "-",
-    "--",
-    "?",
-]
+MISSING = frozenset(r"|na|n/a|#n/a|<na>|nan|-nan|nat|null|none|nil|\n|-|--|?".split("|"))  # noqa: SIM905
 SAMPLE_CELLS = 200
+FEWEST_AMOUNTS = 10  # Fewer distinct values with a unit, such as 2xx to 5xx, are labels.
 
-_DECORATION = "[%$€£'’ \u00a0\u202f]"  # Units that every cell repeats, and marks between thousands.
+# What turns a numeral as people write it into one of the two forms below.
+_RESPELLINGS = (
+    ("[%$€£'’ ]", ""),
+    ("−", "-"),
+    (r"^\((.*)\)$", r"-\1"),
+    ("^(.*)-$", r"-\1"),
+    ("^true$", "1"),
+    ("^false$", "0"),
+)
 _POINT = r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?"
 _COMMA = r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?"
-_NUMBER = re.compile(f"{_POINT}|{_COMMA}|true|false|[+-]?inf(inity)?", re.ASCII)
+_NUMBER = re.compile(f"{_POINT}|{_COMMA}", re.ASCII)
+_AMOUNT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,]{1,6})")
 
 Kind = Literal["number", "time", "label"]
 
 
+@lru_cache(maxsize=1024)
 def kind_of(cell: str) -> Kind:
-    if _NUMBER.fullmatch(re.sub(_DECORATION, "", cell.lower()).replace("−", "-")):
+    plain = unicodedata.normalize("NFKC", cell).lower()
+    for pattern, replacement in () if _NUMBER.fullmatch(plain) else _RESPELLINGS:
+        plain = re.sub(pattern, replacement, plain)
+    if _NUMBER.fullmatch(plain):
         return "number"
     return "time" if dates.is_date(cell) else "label"
 
 
 def is_value(cell: str) -> bool:
-    return kind_of(cell) != "label"
+    return kind_of(cell) != "label" or bool(_AMOUNT.fullmatch(cell) and re.search(r"\d[ .,]", cell))
 
 
 def names_time(name: str, config: Config) -> bool:
@@ -70,6 +71,7 @@ class ColumnReader:
         self._marks, self._file_marks = set[str](), file_marks
         self._doubt: tuple[str, str] | None = None  # The first cell with two readings: its place and text.
         self._began_empty = False
+        self._unit = ""
 
     def study(self, cells: pa.Array, origin: str, lines: Column) -> pa.Array | Column:
         """Learn the kind and the spelling. Gives the values if they need no more than a cast, else text."""
@@ -82,6 +84,8 @@ class ColumnReader:
         self._began_empty |= self.kind is None  # Then "none" has been missing, and has to stay so.
         if self.kind in ("label", None):
             return _labels(tidy if self._began_empty else cells)
+        if self._unit:
+            tidy = pc.replace_substring_regex(tidy, rf"(\d) ?\Q{self._unit}\E$", r"\1")
         doubtful = self._study_spelling(tidy)
         if self._doubt is None and doubtful.any():
             row = int(doubtful.argmax())
@@ -94,7 +98,12 @@ class ColumnReader:
         sample = cells.take(np.arange(0, len(cells), len(cells) // SAMPLE_CELLS + 1)).to_pylist()
         if self._timely and all(map(dates.COMPACT.fullmatch, sample)):
             return "time"
-        return Counter(map(kind_of, sample)).most_common(1)[0][0]
+        kind = Counter(map(kind_of, sample)).most_common(1)[0][0]
+        units = Counter(match[1] for cell in set(sample) if (match := _AMOUNT.fullmatch(cell)))
+        for unit, amounts in units.most_common(1):
+            if kind == "label" and amounts >= max(FEWEST_AMOUNTS, len(set(sample)) / 2):
+                self._unit, kind = unit, "number"
+        return kind
 
     def _study_spelling(self, cells: pa.Array) -> Column:
         """Which cells have two readings."""
@@ -126,9 +135,7 @@ class ColumnReader:
             return dates.parse(cells, self._order, self._timezone)
         values = _numbers(cells, self._mark() or "point")
         odd = np.isnan(values) & _mask(cells.is_valid())
-        return (
-            np.where(odd, _labels(cells), np.where(np.isnan(values), None, values)) if odd.any() else values
-        )
+        return np.where(odd, _labels(cells), as_objects(values)) if odd.any() else values
 
     def _mark(self) -> str | None:
         marks = self._marks or self._file_marks
@@ -154,7 +161,7 @@ def _mask(flags: pa.Array) -> Column:
 
 def _tidy(cells: pa.Array) -> pa.Array:
     cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(MISSING)), None, cells)
+    return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(list(MISSING))), None, cells)
 
 
 def _labels(cells: pa.Array) -> Column:
@@ -164,9 +171,12 @@ def _labels(cells: pa.Array) -> Column:
 
 def _spellings(cells: pa.Array) -> tuple[pa.Array, Column, Column]:
     """The bare numerals, which of them can be read with a decimal point, and which with a comma."""
-    plain = pc.replace_substring_regex(pc.ascii_lower(cells), _DECORATION, "")
-    for spelling, numeral in (("−", "-"), ("true", "1"), ("false", "0")):
-        plain = pc.replace_substring(plain, spelling, numeral)
+    plain = pc.ascii_lower(pc.utf8_normalize(cells, "NFKC"))
+    for pattern, replacement in _RESPELLINGS:
+        if pc.any(
+            pc.match_substring_regex(plain, pattern)
+        ).as_py():  # Searching is far quicker than replacing.
+            plain = pc.replace_substring_regex(plain, pattern, replacement)
     point, comma = (_mask(pc.match_substring_regex(plain, f"^{form}$")) for form in (_POINT, _COMMA))
     return plain, point, comma
 

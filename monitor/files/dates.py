@@ -16,15 +16,21 @@ from monitor.errors import InputError
 Order = Literal["dmy", "mdy"]
 
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
-_DATE = re.compile(
-    r"([a-z]{3,9},? )?(\d{4}[-/.]\d\d?[-/.]\d\d?|\d{4}[-/]\d\d$|\d{8}t\d{6}|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d"
-    rf"|\d\d?[-.]\d\d?[-.]\d\d \d|(\d\d?\.?[-/ ]?)?{_MONTH}[-/ .].*\d{{4}}|\d\d?[- ]{_MONTH}[- ]\d\d)"
-    r"([-+:.,/ \d]|t\d|[a-z]{1,5}$|[ap]m |(utc|gmt)[-+])*",
-    re.ASCII | re.IGNORECASE,
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",  # 2027-01-31
+    r"\d{4}[-/]\d\d$",  # 2027-01
+    r"\d{8}t\d{6}",  # 20270131T090000
+    r"\d\d?[-/.]\d\d?[-/.]\d{4}",  # 31.01.2027
+    r"\d\d?/\d\d?/\d\d",  # 1/31/27
+    r"\d\d?[-.]\d\d?[-.]\d\d \d",  # 31.01.27 09:00; without a clock it may be a version.
+    rf"(\d\d?\.?[-/ ]?)?{_MONTH}[-/ .].*\d{{4}}",  # 31 Jan 2027, Jan 31 09:00:00 2027
+    rf"\d\d?[- ]{_MONTH}[- ]\d\d",  # 31-Jan-27
 )
+_WEEKDAY, _CLOCK_AND_ZONE = "([a-z]{3,9},? )?", r"([-+:.,/ @\d]|t\d|[a-z]{1,5}$|[ap]m |(utc|gmt)[-+])*"
+_DATE = re.compile(f"{_WEEKDAY}({'|'.join(_DAYS)}){_CLOCK_AND_ZONE}", re.ASCII | re.IGNORECASE)
 _PARTS = (
-    r"(?i)^(?P<day>.*?)(?:[t :_](?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d+)?))?"
-    r" ?(?P<half>[ap]m\b)?(?P<rest>.*))?$"
+    r"(?i)^(?P<day>.*?)(?:(?: @ |, |[t :_])(?P<hour>\d\d?):(?P<minute>[0-5]\d)"
+    r"(?::(?P<second>[0-6]\d(?:[.,]\d+)?))? ?(?P<half>[ap]m\b)?(?P<rest>.*))?$"
 )
 _COMPACT_PARTS = r"^(\d{4})(\d\d)(\d\d)(?:T?(\d\d)(\d\d)(\d\d))?"
 COMPACT = re.compile(r"(19|20)\d\d(0[1-9]|1[012])[0-3]\d(\d{6})?")  # A date only under a time's name.

@@ -19,7 +19,7 @@ from monitor.files.tables import Table
 
 
 def read_delimited(lines: Lines, dialect: Dialect, listener: Listener) -> Iterator[Table]:
-    if "\0" in lines.head[:100]:
+    if "\0" in lines.head[:8]:
         raise InputError(
             f"{lines.origin} is not CSV, TSV, JSON Lines, Parquet or .npy. For text, give --encoding"
         )

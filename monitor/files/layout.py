@@ -11,8 +11,10 @@ from monitor.errors import InputError
 from monitor.files.cells import MISSING, is_value
 from monitor.files.options import Dialect
 
-SEPARATORS = "\t;|, "  # In order of preference: a comma or a space may also stand inside a value.
-SAMPLE_ROWS = 200
+SEPARATORS = "\t;|, "
+SAMPLE_ROWS, BODY_ROWS = 500, 30  # The first rows, and the last of those, which are taken as typical.
+
+_NO_NAME = re.compile(r"^#[A-Z].*[!?]$| -?\d+[.,]\d+$")
 
 Rows = list[tuple[int, list[str]]]  # Each with the number of its last line.
 
@@ -51,36 +53,39 @@ def _sample(head: str, separator: str) -> Rows:
 
 def _usual_width(rows: Rows) -> tuple[int, float]:
     """The commonest number of cells, and the share of the rows that have it."""
-    counts = Counter(len(row) for _, row in rows if not row[0].startswith("#")) or {1: 0}
+    counts = Counter([len(row) for _, row in rows if not row[0].startswith("# ")] or [1])
     width = max(counts, key=lambda width: (counts[width], width))
-    return width, counts[width] / max(len(rows), 1)
+    return width, counts[width] / counts.total()
 
 
 def _find_separator(head: str) -> str:
-    for separator in SEPARATORS:
+    """Of the separators that give a regular table, the one that lays bare the most numbers and dates."""
+    scores = {}
+    for separator in filter(head.__contains__, SEPARATORS):
         rows = _sample(head, separator)
         width, share = _usual_width(rows)
-        if width > 1 and share >= 0.5 and not _is_one_column(rows, separator):
-            return separator
-    return ";"  # One column, whose values may hold decimal commas.
+        if width > 1 and share >= 0.5 and not _is_one_column(rows, separator, share):
+            values = sum(len(cell) for _, row in rows[-BODY_ROWS:] for cell in row if is_value(cell))
+            scores[separator] = separator != " ", values, share
+    return max(scores, key=scores.__getitem__, default=";")  # One column may hold decimal commas.
 
 
-def _is_one_column(rows: Rows, separator: str) -> bool:
+def _is_one_column(rows: Rows, separator: str, regular_share: float) -> bool:
     """Does the separator only split values, such as 12,5 under a one-word header?"""
     if separator == " ":
-        return not all(is_value(cell) for cell in rows[-1][1] if cell)
+        return regular_share < 1 and not all(is_value(cell) for cell in rows[-1][1] if cell)
     joined = [",".join(row) for _, row in rows[1:]]
     return separator == "," and len(rows[0][1]) == 1 and all(re.fullmatch(r"-?\d+(,\d+)?", v) for v in joined)
 
 
 def _find_header(rows: Rows, width: int, origin: str) -> tuple[int, list[str]]:
     """The header is the fullest row above the first one that looks like the body."""
-    body = [row for _, row in rows[len(rows) // 2 :] if len(row) == width]
+    body = [row for _, row in rows[len(rows) // 2 :][-BODY_ROWS:] if len(row) == width]
     valued = [c for c in range(width) if 2 * sum(is_value(row[c]) for row in body) > len(body)]
 
     def is_body(row: list[str]) -> bool:
         cells = [row[c] for c in valued if c < len(row) and row[c].lower() not in MISSING]
-        return 2 * len(row) > width and 2 * sum(map(is_value, cells)) > len(cells)
+        return 2 * len(row) > width and bool(cells) and all(map(is_value, cells))
 
     first = next((i for i, (_, row) in enumerate(rows) if is_body(row)), len(rows))
     if first == 0:
@@ -89,6 +94,8 @@ def _find_header(rows: Rows, width: int, origin: str) -> tuple[int, list[str]]:
     # A title stands further up than the header, and a row of units further down, with fewer names.
     above = rows[:first] if valued else rows[: len(rows) // 2 + 1][::-1]
     line, header = max(reversed(above), key=lambda row: _name_count(row[1], width))
+    if not _name_count(header, width):
+        return 0, []
     if header[0].startswith("#"):  # As numpy.savetxt writes a header, or a comment above a bare table.
         header = [name for name in (header[0].lstrip("# "), *header[1:]) if name]
         return line, header if len(header) == width else []
@@ -103,8 +110,11 @@ def _find_header(rows: Rows, width: int, origin: str) -> tuple[int, list[str]]:
 
 
 def _name_count(row: list[str], width: int) -> int:
-    names = {cell for cell in row if re.search(r"\w", cell) and not is_value(cell)}
-    return len(names) if len(row) <= width + 1 else 0
+    """How many of the cells are words. A gap, a spreadsheet's error or "about 6.2" is a row's."""
+    names = {
+        cell for cell in row if re.search(r"\w", cell) and not _NO_NAME.search(cell) and not is_value(cell)
+    }
+    return sum(name.lower() not in MISSING for name in names) if len(row) <= width + 1 else 0
 
 
 def _distinct(header: list[str]) -> list[str]:

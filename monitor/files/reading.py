@@ -49,7 +49,9 @@ def read_baseline(
 
 
 def _without_fields(config: Config) -> Config:
-    return msgspec.structs.replace(config, records=msgspec.structs.replace(config.records, fields=()))
+    return msgspec.structs.replace(
+        config, records=msgspec.structs.replace(config.records, fields=(), ignore=())
+    )
 
 
 class _Files:
@@ -75,8 +77,11 @@ class _Files:
                 yield from self._matched(read_delimited(lines, self._dialect, self._listener))
 
     def check_fields(self, origin: str) -> None:
-        for complaint in unmatched("fields", self._config.records.fields, self._seen):
+        records = self._config.records
+        for complaint in unmatched("fields", records.fields, self._seen):
             raise InputError(f"{origin}: {complaint}")
+        for complaint in unmatched("ignore", records.ignore, self._seen):
+            self._listener.note(complaint)  # One config may serve many files.
 
     def _matched(self, tables: Iterable[Table]) -> Iterator[Table]:
         """The tables of a file whose columns are known from its start."""

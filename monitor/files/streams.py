@@ -33,7 +33,9 @@ def open_bytes(path: str, advance: Callable[[int], None]) -> Iterator[io.Buffere
     """The decompressed content. Whatever goes wrong in reading it is raised as an InputError."""
     try:
         with nullcontext(sys.stdin.buffer) if path == STDIN else Path(path).open("rb") as file:
-            stream = io.BufferedReader(_Counted(file, advance, seekable=file.seekable()))
+            stream: io.BufferedReader[Any] = io.BufferedReader(
+                _Counted(file, advance, seekable=file.seekable())
+            )
             for magic, decompress in _DECOMPRESSORS.items():
                 if stream.peek().startswith(magic):
                     stream = io.BufferedReader(_Counted(decompress(stream), lambda _: None, seekable=False))

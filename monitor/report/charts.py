@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from itertools import pairwise
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,7 +57,10 @@ class Charts:
         self._x = (
             np.rint(1000 * np.fmax(ordered, np.nanmin(ordered))) if self._timed else np.arange(len(times))
         )
-        self._points, self._starts = points, self._pool(points)
+        self._points, self._step = points, 1 if len(times) <= 2 * points else math.ceil(len(times) / points)
+        exact = min(EXACT_ROWS, points // (4 * len(finding.events) + 1))
+        self._exact = exact if exact >= EXACT_ROWS // 8 else 0
+        self._starts = self._pool()
         self._everything = panels_of(finding)
         self._series: dict[Panel, Json] = {panel: {} for panel in self._everything[:MOST_PANELS]}
         # The rows before and after each change that is explained, for its leading fields.
@@ -86,11 +91,11 @@ class Charts:
         about = [
             f"{self._count:,} observations",
             finding.untested,
-            hidden and f"{hidden} more fields not drawn",
+            f"{hidden} more fields not drawn" * bool(hidden),
         ]
         traces = finding.recording.traces[finding.key] if finding.recording else {}
         return {
-            "about": " · ".join(filter(None, map(lambda part: part and str(part), about))),
+            "about": " · ".join(filter(None, about)),
             "timed": self._timed,
             "x": self._x[self._starts].astype(int).tolist(),
             "end": self._at(self._count),
@@ -103,16 +108,17 @@ class Charts:
     def _at(self, index: int) -> int:
         return int(self._x[min(max(index, 0), self._count - 1)])
 
-    def _pool(self, points: int) -> Column:
+    def _pool(self) -> Column:
         """The first row of each point. Near a change, each row is a point."""
-        if self._count <= 2 * points:
-            return np.arange(self._count)
-        changes = np.array([event.change_index for event in self.finding.events], int)
-        reach = min(EXACT_ROWS, points // (6 * max(len(changes), 1)))
-        exact = (changes[:, None] + np.arange(-reach, reach + 1)).ravel().clip(0, self._count - 1)
-        return np.union1d(
-            np.linspace(0, self._count - 1, points - 2 * reach * len(changes), dtype=int), exact
-        )
+        changes = [event.change_index for event in self.finding.events]
+        near = [np.arange(at - self._exact, at + self._exact + 1) for at in changes]
+        stretches = pairwise(sorted([0, *changes, self._count]))
+        even = [
+            np.linspace(a, b, math.ceil((b - a) / self._step), endpoint=False, dtype=int)
+            for a, b in stretches
+        ]
+        starts = np.concatenate([*even, *near])
+        return np.unique(starts.clip(0, self._count - 1))
 
     def _means(self, values: Column) -> Column:
         present = np.add.reduceat(~np.isnan(values), self._starts, dtype=float)
@@ -172,16 +178,22 @@ class Charts:
         (low, high), at, place = event.change_interval, event.change_index, event.change_position
         alarm = event.detected_index if isinstance(event.detected_index, int) else at
         reach = max(2 * max(alarm - at, high - low), min(EXACT_ROWS // 2, self._count // 8))
-        evidence = f"{event.statistic:.3g} against a threshold of {event.threshold:.3g}"
-        facts = [("Began at observation", f"{at:,} (from {low:,} to {high:,})")]
+        if self._step > 1:
+            reach = self._exact - 1 if self._exact > alarm - at else max(reach, 10 * self._step)
+        evidence = f"{event.statistic:.3g} against {event.threshold:.3g}"
+        facts = [("Began at observation", f"{at:,}" + f" ({low:,} to {high:,})" * (low < high))]
         if isinstance(event.pvalue, float):
-            facts.append(("p-value", f"{event.pvalue:.2g}"))
+            facts.append(("p-value", pvalue_text(event.pvalue)))
         else:
             facts += [
                 ("Alarm raised", f"{alarm - at:,} observations later"),
-                (f"Statistic ({event.detector})", evidence),
+                (f"Statistic and threshold ({event.detector})", evidence),
             ]
-        where = f"{place.file}, line {place.line}" if isinstance(place, Line) else f"offset {place.offset}"
+        where = (
+            f"{PurePath(place.file).name}, line {place.line}"
+            if isinstance(place, Line)
+            else f"offset {place.offset}"
+        )
         shifts = [
             s for s in event.fields[:LEADING_FIELDS] if number in self._sides.get(_panel(s, self.finding), ())
         ]
@@ -210,6 +222,10 @@ class Charts:
                       for pair in zip(sides, self._sides[partner][number], strict=True)]  # fmt: skip
             return figure | {"clouds": clouds}
         return figure | _histogram([side[~np.isnan(side)] for side in sides])
+
+
+def pvalue_text(pvalue: float) -> str:
+    return f"{pvalue:.2g}" if pvalue > 1e-15 else "<1e-15"
 
 
 def _parts(values: Column, most: int) -> list[tuple[int, Column]]:
@@ -242,7 +258,9 @@ def _bars(sides: list[Column], labels: list[str]) -> Json:
 
 def _histogram(sides: list[Column]) -> Json:
     """The outermost bins take in what lies beyond, so that an outlier does not squeeze the rest."""
-    ends = np.ravel([np.quantile(side, [0.02, 0.98], method="nearest") for side in sides if len(side)] or [0])
+    ends = np.concatenate(
+        [np.quantile(s, [0.02, 0.98], method="nearest") for s in sides if len(s)] or [np.zeros(1)]
+    )
     pad = (np.ptp(ends) or abs(ends[0]) or 1) / 10
     low, width = float(ends.min() - pad), float(np.ptp(ends) + 2 * pad) / BINS
     bins = (np.nan_to_num((side - low) / width).clip(0, BINS - 1).astype(int) for side in sides)

@@ -1,12 +1,16 @@
 // Users' text reaches the page through textContent, and Plotly through `plain`: never as markup.
 const [BLUE, RED, GREY, GRID] = ["#2563c9", "#d1343c", "#7b8798", "#edf0f4"];
 const PALETTE = [BLUE, "#d98200", "#1a9474", "#8b55c9", "#c9508f", GREY];
-const [POINTS, SHARE_POINTS, CARDS, MARKS] = [900, 120, 20, 40]; // The most that are drawn at once.
+const [POINTS, SHARE_POINTS, CARDS, MARKS] = [600, 100, 20, 40]; // The most that are drawn at once.
 const CONFIG = { displayModeBar: false, responsive: true, doubleClick: false, showTips: false };
 const STYLE = { font: { family: "system-ui, sans-serif", size: 11, color: "#5f6b7c" }, showlegend: false };
 
 const $ = (selector) => document.querySelector(selector);
 const plain = (text) => text.replace(/[&<>$%]/g, (c) => `&#${c.charCodeAt(0)};`);
+
+// Plotly would show a number of milliseconds in the reader's time zone, but takes a date as it is written.
+const place = (x) => (current.timed ? new Date(x).toISOString().slice(0, -1).replace("T", " ") : x);
+const unplace = (x) => (current.timed ? Date.parse(`${x.replace(" ", "T")}${x.includes(" ") ? "Z" : ""}`) : x);
 
 function make(tag, className, ...children) {
   const element = Object.assign(document.createElement(tag), { className });
@@ -25,16 +29,23 @@ function unpack(id) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("gzip")));
 }
 
-// Runs of the points in view, few enough to draw: each is a list of indices into `x`.
-function runs(x, [from, to], most) {
-  const groups = new Map();
-  x.forEach((at, i) => {
-    if (x[i + 1] < from || x[i - 1] > to) return;
-    const slot = Math.floor(((at - from) / (to - from || 1)) * most);
-    if (!groups.has(slot)) groups.set(slot, []);
-    groups.get(slot).push(i);
-  });
-  return [...groups.values()];
+// The points in view as runs of equally many rows, few enough to draw. No run reaches across a break.
+function runs(x, counts, [from, to], most, breaks = new Set()) {
+  const inView = [...x.keys()].filter((i) => !(x[i + 1] <= from || x[i - 1] >= to));
+  const rows = inView.reduce((total, i) => total + counts[i], 0);
+  const coarsest = inView.reduce((largest, i) => Math.max(largest, counts[i]), 1);
+  const size = coarsest * Math.max(1, Math.floor(rows / most / coarsest));
+  const groups = [];
+  let filled = size;
+  for (const i of inView) {
+    if (filled + counts[i] > size || breaks.has(x[i])) {
+      groups.push([]);
+      filled = 0;
+    }
+    groups.at(-1).push(i);
+    filled += counts[i];
+  }
+  return groups;
 }
 
 function pool(groups, values, how, weights) {
@@ -48,12 +59,12 @@ function pool(groups, values, how, weights) {
 }
 
 function fieldTraces(key, series, range) {
-  const groups = runs(key.x, range, series.shares ? SHARE_POINTS : POINTS);
+  const groups = runs(key.x, key.counts, range, series.shares ? SHARE_POINTS : POINTS, new Set(key.changes.map((c) => c.x)));
   const x = groups.map((group) => key.x[group[0]]);
   const mean = (values) => pool(groups, values, null, key.counts);
   if (series.shares) {
     return series.shares.map(([label, values], i) => ({
-      x, y: mean(values), stackgroup: "all", line: { width: 0.5, color: PALETTE[i] },
+      x: [...x, range[1]], y: [...mean(values), mean(values).at(-1)], stackgroup: "all", line: { width: 0, shape: "hv" }, fillcolor: PALETTE[i] + (i ? "c0" : "40"),
       hovertemplate: `${plain(label)} %{y:.0%}<extra></extra>`,
     }));
   }
@@ -70,7 +81,7 @@ function fieldTraces(key, series, range) {
 
 function evidenceTraces(key, range) {
   const lines = key.evidence.map(({ name, x, ratio }, i) => {
-    const groups = runs(x, range, POINTS);
+    const groups = runs(x, x.map(() => 1), range, POINTS);
     return { x: groups.map((group) => x[group[0]]), y: pool(groups, ratio, Math.max),
       line: { width: 1.1, color: PALETTE[i + 1] }, hovertemplate: `${name} %{y:.2f}<extra></extra>` };
   });
@@ -83,14 +94,20 @@ function changeMarks(key, [from, to]) {
   const inView = key.changes.map((c, i) => ({ ...c, i })).filter((c) => c.to >= from && c.from <= to);
   const numbered = inView.length <= MARKS ? inView : [];
   // One path holds them all, as thousands of separate shapes would be slow.
-  const at = (x) => (key.timed ? new Date(x).toISOString().slice(0, -1).replace("T", "_") : x);
+  const at = (x) => `${place(x)}`.replace(" ", "_");
   const path = (draw) => ({ type: "path", yref: "paper", path: inView.map(draw).join("") });
   const shapes = [
-    { ...path((c) => `M${at(c.from)},0V1H${at(c.to)}V0Z`), fillcolor: `${RED}26`, line: { width: 0 } },
+    { ...path((c) => `M${at(c.from)},0V1H${at(c.to)}V0Z`), fillcolor: `${RED}26`, fillrule: "nonzero", line: { width: 0 } },
     { ...path((c) => `M${at(c.x)},0V1`), line: { color: RED, width: 1 }, opacity: numbered.length ? 0.9 : 0.3 },
   ];
-  const annotations = numbered.map((c) => ({ x: c.x, y: 1, yref: "paper", yanchor: "bottom", text: `${c.i + 1}`,
-    name: `${c.i}`, showarrow: false, bgcolor: RED, font: { color: "#fff" }, borderpad: 2, captureevents: true }));
+  const clusters = []; // Numbers that would cover each other share a label.
+  for (const c of numbered) {
+    if (c.x - clusters.at(-1)?.[0].x < (to - from) / 45) clusters.at(-1).push(c);
+    else clusters.push([c]);
+  }
+  const annotations = clusters.map((own) => ({ x: place(own[0].x), y: 1, yref: "paper", yanchor: "bottom", name: `${own[0].i}`,
+    text: `${own[0].i + 1}${own[1] ? `–${own.at(-1).i + 1}` : ""}`, showarrow: false, bgcolor: RED, borderpad: 2,
+    font: { color: "#fff" }, hovertext: own.map((c) => plain(c.summary)).join("<br>") }));
   return { shapes: inView.length ? shapes : [], annotations };
 }
 
@@ -99,19 +116,20 @@ function drawTimeline(key, range = [key.x[0], key.end]) {
     ...key.series.map((series) => ({ name: series.name, traces: fieldTraces(key, series, range),
       labels: (series.shares ?? []).map(([label], i) => legend(label, PALETTE[i])),
       axis: series.shares ? { tickformat: ".0%", range: [0, 1] } : {} })),
-    { name: "Statistic ÷ threshold", traces: evidenceTraces(key, range), axis: { rangemode: "tozero" },
+    { name: "Statistic ÷ threshold", traces: evidenceTraces(key, range),
+      axis: key.evidence.length || !key.changes.length ? { rangemode: "tozero" } : { type: "log", dtick: 1 },
       labels: key.evidence.map(({ name }, i) => legend(name, PALETTE[i + 1])) },
   ];
   const margin = { l: 56, r: 8, t: 30, b: 40 };
   const step = Math.max(104, 440 / panels.length);
   const layout = { ...STYLE, ...changeMarks(key, range), margin, height: step * panels.length + margin.t + margin.b,
     hovermode: "x", hoversubplots: "axis", grid: { rows: panels.length, columns: 1 },
-    xaxis: { type: key.timed ? "date" : "linear", range: [...range], anchor: `y${panels.length}`, gridcolor: GRID,
+    xaxis: { type: key.timed ? "date" : "linear", range: range.map(place), anchor: `y${panels.length}`, gridcolor: GRID,
       zeroline: false, title: { text: key.timed ? "" : "observation" } } };
   const data = panels.flatMap(({ traces, axis }, i) => {
     layout[`yaxis${i ? i + 1 : ""}`] = { ...axis, gridcolor: GRID, zeroline: false, fixedrange: true, nticks: 5,
       domain: [1 - (i + 1) / panels.length, 1 - (i + 24 / step) / panels.length] };
-    return traces.map((trace) => ({ mode: "lines", ...trace, yaxis: `y${i ? i + 1 : ""}` }));
+    return traces.map((trace) => ({ mode: "lines", ...trace, x: trace.x.map(place), yaxis: `y${i ? i + 1 : ""}` }));
   });
   layout.shapes.push({ type: "line", xref: "paper", x0: 0, x1: 1, yref: `y${panels.length}`, y0: 1, y1: 1,
     line: { color: "#1c2430", width: 1, dash: "dot" } });
@@ -130,8 +148,8 @@ function drawDistributions(element, { start, step, labels, clouds, before, after
   const cloud = ([x, y], color) => ({ x, y, mode: "markers", marker: { color, size: 4 }, hoverinfo: "skip" });
   const traces = clouds ? [cloud(clouds[0], GREY), cloud(clouds[1], RED)] : [bars("before", before, GREY), bars("after", after, RED)];
   const ticks = labels && { tickvals: [...labels.keys()], ticktext: labels.map((label) => plain(label.slice(0, 14))) };
-  const axis = { fixedrange: true, zeroline: false, showgrid: false, nticks: 6, automargin: true };
-  Plotly.newPlot(element, traces, { ...STYLE, margin: { l: 14, r: 14, t: 4, b: 22 }, hovermode: "x",
+  const axis = { fixedrange: true, zeroline: false, showgrid: false, nticks: 6 };
+  Plotly.newPlot(element, traces, { ...STYLE, margin: { l: clouds ? 48 : 14, r: 14, t: 4, b: 22 }, hovermode: "x",
     barmode: labels ? "group" : "overlay", bargap: labels ? 0.3 : 0.05,
     xaxis: { ...axis, ...ticks }, yaxis: { ...axis, visible: Boolean(clouds) } }, CONFIG);
 }
@@ -145,7 +163,7 @@ function addCard(key, change, i) {
       legend("before", GREY), legend("after", RED)), make("div", "")));
   $("#changes").append(make("article", "card",
     make("div", "bar", make("span", "badge", `${i + 1}`), make("h3", "", change.summary), zoom),
-    make("dl", "", ...facts), make("div", "figures", ...figures)));
+    make("div", "detail", make("dl", "", ...facts), ...figures)));
   figures.forEach((figure, f) => onceInView(figure, () => drawDistributions(figure.lastChild, change.fields[f])));
 }
 
@@ -166,7 +184,7 @@ function addCards(key, count = CARDS) {
 async function show(key) {
   current = key;
   keys.forEach((other) => other.button.setAttribute("aria-current", other === key));
-  $("#key").textContent = key.name;
+  $("#key").textContent = key.name === "all" && keys.length === 1 ? "Fields over time" : key.name;
   $("#about").textContent = key.about;
   document.querySelectorAll("figure .js-plotly-plot").forEach((element) => Plotly.purge(element));
   $("#changes").replaceChildren();
@@ -188,10 +206,9 @@ function listKeys() {
 }
 
 function listen() {
-  const number = (x) => (typeof x === "string" ? Date.parse(`${x.replace(" ", "T")}${x.includes(" ") ? "Z" : ""}`) : x);
   $("#plot").on("plotly_relayout", (moved) => {
     if ("xaxis.range[0]" in moved || "xaxis.range[1]" in moved) {
-      drawTimeline(current, $("#plot").layout.xaxis.range.map(number));
+      drawTimeline(current, $("#plot").layout.xaxis.range.map(unplace));
     }
   });
   $("#plot").on("plotly_doubleclick", () => drawTimeline(current));

@@ -17,23 +17,26 @@ from monitor.report.recording import Finding, Recording
 
 MOST_BYTES = 9_500_000
 MOST_KEYS = 1000
+MOST_SUMMARIES = 200  # For a reader without JavaScript.
 # Shared among the keys at first. They are halved until the page fits.
 POINTS, EXPLAINED_CHANGES = 500_000, 10_000
 FEWEST_POINTS, MOST_POINTS = 20, 30_000  # In one panel.
 
 
-def render(findings: Sequence[Finding], notes: list[str], **heading: Any) -> str:
+def render(findings: Sequence[Finding], notes: list[str], **heading: Any) -> bytes:
     """`heading` holds the page's command, title, verdict and facts."""
     shown = sorted((f for f in findings if f.observations), key=lambda f: (not f.events, bool(f.untested)))
     if len(shown) > MOST_KEYS:
         notes = [*notes, f"{MOST_KEYS:,} of the {len(shown):,} keys are drawn, those with changes first."]
     library = _pack((files("plotly") / "package_data" / "plotly.min.js").read_bytes())
+    templates = jinja2.Environment(loader=jinja2.PackageLoader("monitor.report", "."), autoescape=True)
+    summaries = [event.summary for finding in shown for event in finding.events][:MOST_SUMMARIES]
+    text = heading | {"notes": notes, "summaries": summaries, "library": library}
     for halvings in range(8):
         data = _pack(msgspec.json.encode(_keys(shown[:MOST_KEYS], 0.5**halvings)))
-        if len(library) + len(data) < MOST_BYTES:
+        if len(page := templates.get_template("page.html").render(text, data=data).encode()) < MOST_BYTES:
             break
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("monitor.report", "."), autoescape=True)
-    return templates.get_template("page.html").render(heading, notes=notes, library=library, data=data)
+    return page
 
 
 def _pack(content: bytes) -> str:
