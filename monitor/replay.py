@@ -50,7 +50,7 @@ class Replay:
         for key, tracker in self._engine.trackers.items():
             kinds, rows, untested = tracker.describe(), tracker.observations, None
             if rows <= WARM_UP or (tracker.watch and not tracker.watching):
-                untested = f"too short to test: {rows} observations, and the first {WARM_UP} are the warm-up"
+                untested = f"too short to test: the warm-up takes {WARM_UP} observations, and it has {rows}"
             elif not tracker.watch:
                 untested = "it has no field that could be tested"
             found.append(Finding(key, rows, kinds, self._events[key], untested, self._recording))

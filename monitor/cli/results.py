@@ -71,10 +71,8 @@ def verdict(findings: list[Finding], changes: int, title: str) -> tuple[str, lis
     tested = [finding for finding in findings if not finding.untested]
     untested = sorted((f for f in findings if f.untested), key=lambda finding: -finding.observations)
     if not tested and not changes:
-        subject = (
-            f"{title}: each of its {len(findings):,} keys is untested; the longest is"
-            if untested[1:]
-            else f"{title}:"
+        subject = f"{title}:" + f" none of its {len(findings):,} keys can be tested. The longest:" * bool(
+            untested[1:]
         )
         raise InputError(f"{subject} {untested[0].untested if untested else 'every row was skipped'}")
     rows = count(sum(finding.observations for finding in tested), "observation")

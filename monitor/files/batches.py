@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby
 
 import numpy as np
 
 from monitor.batch import Batch, Column
 from monitor.config import Config
 from monitor.files.options import Listener
-from monitor.records import record_times
+from monitor.records import record_keys, record_times
 from monitor.records.values import objects
 
 TIMES_COMPARED = 2000
+DISORDER = 0.1
 FALLS_PER_RISE = 3  # A newest-first file still has a rise wherever another key's rows begin.
 
 
@@ -23,16 +24,29 @@ def take(batch: Batch, rows: slice) -> Batch:
 
 
 def oldest_first(batches: Iterable[Batch], config: Config, listener: Listener) -> Iterator[Batch]:
-    """Turn round the files that begin with their newest row, as exports from log viewers do."""
-    for origin, file in groupby(batches, lambda batch: batch.origin):
-        first = next(file)
-        steps = np.diff(record_times(take(first, slice(TIMES_COMPARED)), config))
+    """Turn round the files that begin with their newest row, and point out any other disorder."""
+    earlier_start = -np.inf
+    for origin, group in groupby(batches, lambda batch: batch.origin):
+        file = chain([first := next(group)], group)  # noqa: B031
+        head = take(first, slice(TIMES_COMPARED))
+        times, keys = record_times(head, config), np.array(record_keys(head, config))
+        steps = np.diff(times)
         if (steps < 0).sum() > FALLS_PER_RISE * max((steps > 0).sum(), 1):
             listener.note(f"{origin} has its newest row first, so it is read from the end")
-            yield from (take(batch, slice(None, None, -1)) for batch in reversed([first, *file]))
+            yield from (take(batch, slice(None, None, -1)) for batch in reversed(list(file)))
         else:
-            yield first
-            yield from file  # noqa: B031
+            if _is_shuffled(times[keys == keys[0]]):
+                listener.note(f"{origin} is not in order of time, and is taken as it stands; sort it first")
+            yield from file
+        if times[0] < earlier_start and not config.records.key:
+            listener.note(f"{origin} begins before the file that precedes it; files are taken as given")
+        earlier_start = times[0]
+
+
+def _is_shuffled(times: Column) -> bool:
+    """Do many steps go back by a good part of the whole span? A live log only jitters."""
+    times = times[~np.isnan(times)]
+    return len(times) > 1 and bool(np.mean(np.diff(times) < -DISORDER * np.ptp(times)) > DISORDER)
 
 
 def join(batches: Sequence[Batch]) -> Batch:

@@ -34,7 +34,7 @@ _RESPELLINGS = (
 _POINT = r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?"
 _COMMA = r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?"
 _NUMBER = re.compile(f"{_POINT}|{_COMMA}", re.ASCII)
-_AMOUNT = re.compile(r"[-+]?\d[\d.,]* ?([^\d\s.,]{1,6})")
+_AMOUNT = re.compile(r"[-+]?\d+(?:[.,]\d+)* ?([^\d\s.,]{1,6})")
 
 Kind = Literal["number", "time", "label"]
 

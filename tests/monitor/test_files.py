@@ -282,6 +282,11 @@ def test_newest_first_is_turned_round(read, heard, small_blocks):
     assert batch.positions[0] == 51 and "newest row first" in heard[0]
 
 
+def test_other_disorder_is_pointed_out(read, heard):
+    read("date,x\n" + "".join(f"2027-01-{10 + 7 * n % 20},1\n" for n in range(20)), "date,x\n2026-01-01,1\n")
+    assert "log0 is not in order" in heard[0] and "log1 begins before" in heard[1]
+
+
 def test_files_may_differ_in_case_and_order_and_say_when_they_differ_in_more(read, heard):
     assert read("a,b\n1,2\n", "B;A\n4;3\n").columns["a"].tolist() == [1, 3] and not heard
     read("a,b\n1,2\n", "a,c\n3,4\n")
