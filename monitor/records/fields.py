@@ -1,6 +1,7 @@
 """The kinds of field, and how each becomes columns of numbers. Snapshots store these as they stand."""
 
 import math
+import zlib
 
 import numpy as np
 from msgspec import Struct
@@ -9,6 +10,7 @@ from monitor.batch import Column
 from monitor.records.values import label, present
 
 OTHER = "(other)"
+POOL_MEMORY = 8  # A pool is named after the value that makes up most of this many.
 RESET_SHARE = 0.5  # A counter that loses more of its value than this has restarted.
 
 
@@ -105,33 +107,36 @@ class Spare(Struct):
 
 
 class Category(Field, tag="category"):
-    """A 0/1 column for each known value, then the spare columns, then one for all other values."""
+    """A 0/1 column for each known value, then spare columns, then pools that all other values share."""
 
     labels: dict[str, int]
     spares: list[Spare]
+    pools: list[list[tuple[int, str]]]  # Each pool's latest values, with their indexes.
 
     def __str__(self) -> str:
-        return f"category of {len(self.labels)} value{'s' * (len(self.labels) != 1)}"
+        count = "many" if len(self.pools) > 1 else len(self.labels)
+        return f"category of {count} value{'s' * (count != 1)}"
 
     @property
     def width(self) -> int:
-        return len(self.labels) + len(self.spares) + 1
+        return len(self.labels) + len(self.spares) + len(self.pools)
 
     def misfits(self, numbers: Column, others: Column | None) -> None:
         return None
 
     def encode(self, numbers: Column, others: Column | None, index: int, window: int) -> Column:
         rows = np.zeros((len(numbers), self.width))
+        self.pools = [pool[-POOL_MEMORY:] for pool in self.pools]
         for row, value in enumerate(labels_of(numbers, others)):
             if value is None:
                 rows[row] = np.nan
             elif value in self.labels:
                 rows[row, self.labels[value]] = 1
             else:
-                rows[row, len(self.labels) + self._lend(value, index + row, window)] = 1
+                rows[row, len(self.labels) + self._place(value, index + row, window)] = 1
         return rows
 
-    def _lend(self, value: str, index: int, window: int) -> int:
+    def _place(self, value: str, index: int, window: int) -> int:
         for place, spare in enumerate(self.spares):
             if spare.label == value:
                 spare.last_used = index
@@ -140,12 +145,20 @@ class Category(Field, tag="category"):
             if spare.label is None or index - spare.last_used > window:
                 self.spares[place] = Spare(value, spare.label, index, index)
                 return place
-        return len(self.spares)
+        pool = zlib.crc32(value.encode(errors="replace")) % len(self.pools)
+        self.pools[pool].append((index, value))
+        return len(self.spares) + pool
 
     def label_at(self, column: int, index: int) -> str:
         """What `column` stood for at the observation `index`, one of those last encoded."""
         lent = [spare.label if spare.since <= index else spare.previous for spare in self.spares]
-        return [*self.labels, *lent, OTHER][column] or OTHER
+        pooled = [_pool_label([value for at, value in pool if at <= index]) for pool in self.pools]
+        return [*self.labels, *lent, *pooled][column] or OTHER
+
+
+def _pool_label(values: list[str]) -> str:
+    latest = values[-POOL_MEMORY:]
+    return next((f"{value} or {OTHER}" for value in latest if 2 * latest.count(value) > len(latest)), OTHER)
 
 
 def labels_of(numbers: Column, others: Column | None) -> list[str | None]:

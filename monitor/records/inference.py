@@ -26,7 +26,9 @@ from monitor.records.times import RECENT, USUAL_NAMES, epoch_seconds
 from monitor.records.values import DATE
 
 FEWEST_VALUES = 3  # With fewer, a name is a stray, and is looked at again when it next appears.
-FEW = 6  # Different texts.
+FEW, MANY = 6, 32  # Different values.
+OFTEN = 10  # A value seen this often, or in a twentieth of fewer rows, is no part of a category's tail.
+POOLS = 4  # Few enough that each is well filled, which keeps its frequency steady.
 MOST = 0.8  # The share of values that settles a field's type. The rest may be bad records.
 FEWEST_RISES = 5  # A gauge may step up a few times; only a counter keeps doing so.
 DAY = 86_400
@@ -48,7 +50,7 @@ def infer(table: Table, known: Container[str], config: Config, spares: int = 0) 
         rows = filled[name]
         others = table.others[name][rows] if name in table.others else None
         field = _field(name, table.numbers[rows, place], others, table.numbers[rows, TIME], config)
-        if isinstance(field, Category):
+        if isinstance(field, Category) and len(field.pools) == 1:
             field.spares = [Spare() for _ in range(spares)]
         fields.append(field)
     return fields
@@ -79,7 +81,7 @@ def _field(name: str, values: Column, others: Column | None, times: Column, conf
         return Ignored(name, "identifier")
     if sizes and (chosen == "array" or 2 * len(sizes) > len(values)):
         return _vector(name, sizes, chosen == "array", config)
-    if not _is_quantity(numbers, rest, words, config):
+    if not _is_quantity(numbers, rest, words):
         return _text(name, words, labels_of(values, others), config)
     if _is_time(name, words, numbers, times[is_number]):
         return Ignored(name, "timestamp")
@@ -98,10 +100,10 @@ def _vector(name: str, sizes: list[int], chosen: bool, config: Config) -> AnyFie
     return Vector(name, size) if chosen or count >= MOST * len(sizes) else Ignored(name, "its length varies")
 
 
-def _is_quantity(numbers: Column, rest: list[Any], words: str, config: Config) -> bool:
+def _is_quantity(numbers: Column, rest: list[Any], words: str) -> bool:
     """Whether the numbers measure something, so that the rest are bad values. Codes mix with words."""
     distinct = set(numbers.tolist())
-    is_varied = len(distinct) > config.limits.categories
+    is_varied = len(distinct) > MANY
     if CODE.search(words) and not is_varied:
         return False
     has_fractions = sum(not number.is_integer() for number in distinct) >= FEWEST_VALUES
@@ -119,14 +121,20 @@ def _text(name: str, words: str, labels: list[str | None], config: Config) -> An
     if 2 * dates > len(labels):
         return Ignored(name, "timestamp")
     distinct = len(set(labels))
-    if distinct > max(len(labels) / 2, config.limits.categories) or distinct == len(labels) > FEW:
+    if distinct > max(len(labels) / 2, MANY) or distinct == len(labels) > FEW:
         return Ignored(name, "identifier or free text")
     return _category(name, labels, config)
 
 
 def _category(name: str, labels: list[str | None], config: Config) -> Category:
-    commonest = collections.Counter(filter(None, labels)).most_common(config.limits.categories)
-    return Category(name, {text: column for column, (text, _) in enumerate(commonest)}, [])
+    """A long tail is pooled by hash. Its values that happened to come up would later seem to decline."""
+    counts = collections.Counter(filter(None, labels)).most_common()
+    often = min(OFTEN, len(labels) / 20)
+    common = [text for text, count in counts if count >= often][: config.limits.categories]
+    has_tail = len(counts) > min(len(common) + FEWEST_VALUES, config.limits.categories)
+    own = common if has_tail else [text for text, _ in counts]
+    pools: list[list[tuple[int, str]]] = [[] for _ in range(POOLS if has_tail else 1)]
+    return Category(name, {text: column for column, text in enumerate(own)}, [], pools)
 
 
 def _is_time(name: str, words: str, numbers: Column, times: Column) -> bool:

@@ -83,6 +83,7 @@ def mixed(key, seed, count=900):
         x=[
             None if i % 11 == 0 else str(v) if i % 3 else v for i, v in enumerate(step(count, 330, seed=seed))
         ],
+        page=[f"p{page}" for page in np.where(index > 500, 99, rng.integers(0, 40, count))],
         sent=rng.poisson(20, count).cumsum() % 5000,
         zone=[f"z{zone}" for zone in rng.integers(0, 2, count) + index // 650 * rng.integers(2, 6, count)],
         **{f"v{key}": rng.standard_normal((count, 3)), "late": [1.5 if i > 780 else None for i in index]},

@@ -88,6 +88,15 @@ def test_one_new_category_after_another_is_still_a_change():
     ]
 
 
+@pytest.mark.parametrize("values", [50, 100])
+def test_a_long_tail_of_categories_is_quiet_until_a_value_surges(values):
+    tail = [f"c{i}" for i in range(values)]
+    for seed in range(5):
+        assert events(rows(c=np.random.default_rng(seed).choice(tail, 1500))) == []
+    surge = events(rows(c=draw(tail, tail + ["new"] * 3 * values)))[0]
+    assert (surge.fields[0].category, surge.detected_index // 50) == ("new or (other)", 10)
+
+
 def test_a_flag_is_measured_by_its_frequency():
     lead = the_change(failed=draw([False] * 49 + [True], [True] * 4 + [False])).fields[0]
     assert (lead.name, lead.measure) == ("failed", "frequency")

@@ -1,5 +1,7 @@
 import tracemalloc
 
+import pytest
+
 from monitor.engine import Engine
 from tests.monitor.streams import configure, feed, noise, rows, step
 
@@ -58,12 +60,19 @@ def test_at_the_limit_a_newcomer_replaces_only_a_silent_key_even_of_another_engi
     assert (old.drain().evicted, list(old.trackers), new.trackers["new"].watching) == (["old"], [], True)
 
 
+@pytest.mark.parametrize("width", [8, 64])
+def test_the_memory_to_expect_is_about_what_a_key_holds(width):
+    engine = Engine(configure())
+    feed(engine, rows(v=noise((1500, width))))
+    assert engine.trackers["all"].memory() == pytest.approx(len(engine.snapshot("all")), rel=0.3)
+
+
 def test_fields_and_categories_are_bounded():
     engine = Engine(configure(limits__fields=3, limits__categories=2))
     feed(engine, rows(a=["x", "y", "z", "x"] * 50, v=noise((200, 4))))
     notices = [note for name in "bc" for note in feed(engine, rows(**{name: noise(20)})).notices]
     assert engine.trackers["all"].describe() == {
-        "a": "category of 2 values",
+        "a": "category of many values",
         "v": "not watched: more numbers than limits.fields",
         "b": "number",
     }
