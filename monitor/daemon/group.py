@@ -30,7 +30,7 @@ RECORDS_PER_COMMIT = 40_000  # So that the snapshots keep pace with a backlog.
 COMMIT_SECONDS = 1  # For offsets alone: events never wait.
 PROBE_SECONDS = 3
 SAVE_SECONDS = 15  # Supervisors kill after 30 s. What is not saved by then is replayed.
-RETRY_SECONDS = (0.5, 1, 2, 5, 10)
+RETRY_SECONDS = (0.2, 0.5, 1, 2, 5)
 
 
 def run(context: Context) -> None:

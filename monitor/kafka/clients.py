@@ -2,6 +2,7 @@
 
 import logging
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -48,11 +49,14 @@ class Unavailable(RunError):
 class LastComplaint(logging.Handler):
     """kafka-python logs why a connection failed, and then raises a bare timeout."""
 
-    text = ""
+    _text, _time = "", 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
-        if record.getMessage().startswith("Connection failed"):
-            self.text = record.getMessage()
+        if found := re.search("Connection (?:failed|lost): (.+)", record.getMessage()):
+            self._text, self._time = found[1], time.monotonic()
+
+    def recent(self) -> str:
+        return self._text if time.monotonic() - self._time < 30 else ""
 
 
 _complaint = LastComplaint(logging.ERROR)
@@ -87,7 +91,6 @@ class Cluster:
     @contextmanager
     def explaining(self) -> Iterator[None]:
         """Turns kafka-python's errors into ones that name the cluster and the cause."""
-        _complaint.text = ""
         try:
             yield
         except KafkaError as error:
@@ -112,12 +115,13 @@ class Cluster:
 
 
 def _describe(error: KafkaError) -> str:
-    if "SaslAuthenticationFailed" in f"{error} {_complaint.text}":
+    cause = _complaint.recent()
+    if "SaslAuthenticationFailed" in f"{error} {cause}":
         return "authentication failed; check kafka.sasl_plain_username and kafka.sasl_plain_password"
     if isinstance(error, KafkaTimeoutError) and "bootstrap" in str(error):
-        cause = _complaint.text or "no answer"
-        return f"cannot connect ({cause}); check kafka.bootstrap_servers and kafka.security_protocol"
-    return f"{error} ({_complaint.text})" if _complaint.text else str(error)
+        advice = "check kafka.bootstrap_servers and kafka.security_protocol"
+        return f"cannot connect ({cause or 'no answer'}); {advice}"
+    return f"{error} ({cause})" if cause and cause not in str(error) else str(error)
 
 
 def _refuse_wrong_options(options: Mapping[str, Any]) -> None:

@@ -16,7 +16,13 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka.consumer.fetcher import Fetcher
-from kafka.errors import KafkaError, KafkaTimeoutError, NoOffsetForPartitionError
+from kafka.errors import (
+    KafkaError,
+    KafkaTimeoutError,
+    LogTruncationError,
+    NoOffsetForPartitionError,
+    OffsetOutOfRangeError,
+)
 from kafka.structs import MemberState
 
 from monitor.kafka.clients import Cluster
@@ -58,7 +64,8 @@ class Member:
     def join(self) -> bool:
         """Call it back to back until it succeeds (defect 6). Then seek: it drops the records it meets."""
         if self.consumer.group_metadata().state != MemberState.STABLE:
-            self.poll(JOIN_POLL_MS)
+            with suppress(OffsetOutOfRangeError, LogTruncationError):
+                self.poll(JOIN_POLL_MS)
         generation = self.consumer.group_metadata()
         self.generation = generation if generation.state == MemberState.STABLE else None
         return self.generation is not None

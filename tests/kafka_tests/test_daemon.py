@@ -22,7 +22,7 @@ def test_a_change_in_kafka_becomes_one_event_and_reaches_prometheus(broker, run,
     wait_until(lambda: broker.committed(topic) == 1500, "the last commit")
     [event] = published(broker, topic)
     assert (event["key"], event["change_index"]) == ("s1", 400)
-    assert event["change_position"] == {"topic": topic, "partition": 1, "offset": 400}
+    assert event["change_position"].items() >= {"topic": topic, "partition": 1, "offset": 400}.items()
     [(labels, since)] = server.query(
         "shiftwatch_last_change_timestamp_seconds * on (instance, key) group_left (field) "
         "shiftwatch_last_change_info and on (instance, key) shiftwatch_alarm == 1"

@@ -4,6 +4,9 @@ import json
 
 from kafka import KafkaProducer, TopicPartition
 
+from monitor.config import load
+from monitor.engine import Engine, snapshot
+from monitor.records import decode
 from tests.servers.process import wait_until
 from tests.servers.telemetry import published, telemetry
 
@@ -36,6 +39,35 @@ def test_a_restart_needs_no_warm_up_and_a_damaged_snapshot_costs_only_its_key(br
     assert daemon.metric("observations_total", key="s1") == 100
     assert daemon.metric("damaged_snapshots_total") == 1
     assert "ERROR" in next(line for line in daemon.log.splitlines() if "key s1" in line)
+
+
+def test_a_snapshot_from_a_newer_version_stops_the_start(broker, run, monkeypatch):
+    topic, engine = broker.create_topic(), Engine(load())
+    run_to_the_end_and_stop(broker, run, topic, MESSAGES[:10])
+    [batch], _ = decode([b'{"f0": 1}'], [0], topic, 0, None, load())
+    engine.process(batch)
+    monkeypatch.setattr(snapshot, "VERSION", 99)
+    rewrite_snapshot(broker, topic, "s1", lambda _: engine.snapshot("all"))
+    before = len(broker.consume(f"{topic}.state"))
+
+    daemon = run(topic)
+    assert daemon.child.wait(120) == 1
+    assert "key s1: it has format 99" in daemon.log
+    assert len(broker.consume(f"{topic}.state")) == before
+
+
+def test_a_group_that_lost_its_offsets_resumes_from_its_snapshots(broker, run):
+    topic = broker.create_topic()
+    run_to_the_end_and_stop(broker, run, topic, MESSAGES[:700])
+    with broker.admin() as admin:
+        admin.delete_groups([topic])
+    assert broker.committed(topic) == 0
+    broker.produce(topic, MESSAGES[700:])
+
+    daemon = run(topic, kafka={"auto_offset_reset": "latest"})
+    wait_until(lambda: broker.committed(topic) == 800, "the last commit")
+    daemon.wait_for_metric("observations_total", 800)
+    assert sorted(event["key"] for event in published(broker, topic)) == ["s0", "s1"]
 
 
 def test_a_snapshot_larger_than_a_message_is_restored(broker, run):
