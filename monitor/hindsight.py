@@ -49,7 +49,7 @@ def segment_table(batch: Batch, config: Config, alpha: float = 0.05) -> Segmenta
                 raise ValueError("it has no field that could be tested")
             boundaries = segment(encoded.rows, alpha=alpha)
         except ValueError as error:
-            result.untested[key] = str(error)
+            result.untested[key] = str(error).removeprefix("z is ")
         else:
             result.events += [_event(key, boundary, encoded, schema, context) for boundary in boundaries]
     return result
@@ -88,7 +88,9 @@ def compare_tables(a: Batch, b: Batch, config: Config, alpha: float = 0.05) -> D
     try:
         comparison = compare(x.rows, y.rows, alpha=alpha, rng=SEED)
     except ValueError as error:
-        raise InputError(f"{a.origin} and {b.origin}: {error}") from None
+        side, _, complaint = str(error).partition(" is ")  # The library calls the two x and y.
+        origin = {"x": a.origin, "y": b.origin}.get(side)
+        raise InputError(f"{origin} is {complaint}" if origin else str(error)) from None
     rejections = sides[0][1] + x.rejections + sides[1][1] + y.rejections
     return Difference(
         comparison, explain.field_shifts(comparison.fields, schema, 0), schema.kinds(), rejections

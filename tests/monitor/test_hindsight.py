@@ -19,7 +19,7 @@ def test_segment_takes_each_key_by_itself():
     assert (event.change_time.timestamp(), event.fields[0].name) == (START + 120, "x")
     assert not [name for name in json.loads(encode(event)) if name.startswith("detected")]
     assert result.fields["a"]["id"] == "not watched: identifier"
-    assert "too short" in result.untested["b"]
+    assert result.untested["b"].startswith("too short")
     assert [(r.position, r.reason) for r in result.rejections] == [(1, "wrong_type")]
 
 
@@ -50,5 +50,5 @@ def test_compare_is_not_misled_by_counters_row_numbers_or_a_column_on_one_side()
 def test_compare_refuses_what_it_cannot_test():
     with pytest.raises(InputError, match="no field to compare"):
         compare_tables(batch(rows(a=noise(50))), batch(rows(b=noise(50))), configure())
-    with pytest.raises(InputError, match="too short"):
-        compare_tables(batch(rows(a=noise(3))), batch(rows(a=noise(50))), configure())
+    with pytest.raises(InputError, match=r"^few\.csv is too short"):
+        compare_tables(batch(rows(a=noise(3)), origin="few.csv"), batch(rows(a=noise(50))), configure())
