@@ -17,7 +17,7 @@ DISORDER = 0.1
 FALLS_PER_RISE = 3  # A newest-first file still has a rise wherever another key's rows begin.
 
 
-def take(batch: Batch, rows: slice) -> Batch:
+def take(batch: Batch, rows: slice | Column) -> Batch:
     columns = {name: column[rows] for name, column in batch.columns.items()}
     times = None if batch.message_times is None else batch.message_times[rows]
     return replace(batch, positions=batch.positions[rows], columns=columns, message_times=times)

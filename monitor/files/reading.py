@@ -54,6 +54,10 @@ def _without_fields(config: Config) -> Config:
     )
 
 
+def _renamed(table: Table, names: list[str]) -> Table:
+    return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+
+
 class _Files:
     def __init__(self, config: Config, dialect: Dialect, listener: Listener, names: Iterable[str]) -> None:
         records = config.records
@@ -71,8 +75,8 @@ class _Files:
                 yield from self._matched(read_npy(stream, origin))
             elif is_json((lines := Lines(stream, origin, self._dialect.encoding)).head):
                 for table in read_json_lines(lines, self._config, self._listener):
-                    self._seen |= dict.fromkeys(table.columns)
-                    yield table
+                    self._seen |= dict.fromkeys(names := self._respelt(table))
+                    yield _renamed(table, names)
             else:
                 yield from self._matched(read_delimited(lines, self._dialect, self._listener))
 
@@ -89,14 +93,17 @@ class _Files:
         for table in tables:
             names = names or self._match(table)
             if len(table.lines):
-                yield replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
+                yield _renamed(table, names)
+
+    def _respelt(self, table: Table) -> list[str]:
+        names = [self._spellings.get(name.casefold(), name) for name in table.columns]
+        return names if len(set(names)) == len(names) else list(table.columns)  # Its own may differ in case.
 
     def _match(self, table: Table) -> list[str]:
         if len(table.columns) > self._config.limits.fields:
             raise InputError(f"{table.origin} has {len(table.columns):,} columns, more than limits.fields")
-        names = [self._spellings.setdefault(name.casefold(), name) for name in table.columns]
-        if len(set(names)) < len(names):  # Its own names differ only in case.
-            names = list(table.columns)
+        names = self._respelt(table)
+        self._spellings |= {name.casefold(): name for name in names}
         if self._seen and (odd := sorted(self._seen.keys() ^ names)):
             self._listener.note(
                 f"{table.origin} and the files before it differ in the columns {', '.join(odd)}"

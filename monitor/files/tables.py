@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from monitor.batch import Batch, Column
 from monitor.config import Config
 from monitor.errors import InputError
+from monitor.files.batches import take
 from monitor.files.cells import ColumnReader, names_time
 from monitor.files.options import Dialect, Listener
 from monitor.records.selection import selected
@@ -54,7 +55,8 @@ class Converter:
             if len(waiting) > MOST_WAITING:
                 break
             while waiting and not question:
-                yield self._convert(waiting.popleft())
+                if len(batch := self._convert(waiting.popleft())):
+                    yield batch
         if question:
             raise InputError(question)
 
@@ -90,16 +92,24 @@ class Converter:
         return self._readers[name].study(cells, table.origin, table.lines)
 
     def _convert(self, table: Table) -> Batch:
-        columns = dict(table.columns)
+        columns, strays = dict(table.columns), []
         for name, cells in table.columns.items():
-            if isinstance(cells, np.ndarray):
-                continue
-            values = columns[name] = self._readers[name].convert(cells)
-            if values.dtype.kind == "M" and self._matters(name):
-                for row in np.flatnonzero(np.isnat(values) & np.asarray(cells.is_valid())):
-                    place = f"{table.origin}, line {table.lines[row]}"
-                    self._listener.problem("no time", place, f"{cells[row].as_py()[:50]!r} is not a date")
-        return Batch(table.origin, table.lines, columns)
+            if not isinstance(cells, np.ndarray):
+                columns[name] = self._readers[name].convert(cells)
+                if columns[name].dtype.kind == "M" and self._matters(name):
+                    strays += self._strays(table, cells, np.isnat(columns[name]))
+        batch = Batch(table.origin, table.lines, columns)
+        return take(batch, np.delete(np.arange(len(batch)), strays)) if strays else batch
+
+    def _strays(self, table: Table, cells: pa.Array, timeless: Column) -> Iterator[int]:
+        """The rows with a word for a time: totals and repeated headers. A damaged time only is reported."""
+        for row in np.flatnonzero(timeless & np.asarray(cells.is_valid())):
+            text, place = cells[row].as_py(), f"{table.origin}, line {table.lines[row]}"
+            is_stray = not any(map(str.isdigit, text))
+            kind = "skipped (no record)" if is_stray else "without a time"
+            self._listener.problem(kind, place, f"{text[:50]!r} is not a date")
+            if is_stray:
+                yield row
 
 
 def _typed(cells: pa.Array) -> Column | None:

@@ -195,6 +195,12 @@ def test_a_late_odd_value_neither_retypes_its_column_nor_is_lost(read, small_blo
     assert batch.columns["late"].tolist() == [None] * 200 + ["text"]
 
 
+def test_a_row_of_totals_is_skipped_and_one_with_a_damaged_time_is_kept(read, heard):
+    batch = read(CLEAN + "2027-02-30 09:00:00,web,7\nTotal,,1241.25\n")
+    assert_array_equal(batch.columns["load"], [*LOADS, 7])
+    assert "line 5" in heard[0] and heard[1].startswith("skipped") and "line 6" in heard[1]
+
+
 def test_a_shared_unit_is_dropped_but_codes_stay_labels(read):
     columns = read("took,class\n" + "".join(f"{n}.5 ms,{n % 4 + 2}xx\n" for n in range(30))).columns
     assert_array_equal(columns["took"], np.arange(30) + 0.5)
@@ -246,9 +252,9 @@ def test_positions_are_the_lines_of_the_file(read, heard, monkeypatch, size):
 
 def test_json_lines(read, heard):
     text = '{"time": "12 Jan 2027 09:00", "a": {"b": 1}}\n\n{broken\n{"time": "13 Jan 2027 09:00", "c": 2}'
-    batch = read(text, settings={"records.fields": "a.b,c"})
+    batch = read(text, settings={"records.fields": "a.b,C"})
     assert batch.positions.tolist() == [1, 4]
-    np.testing.assert_equal(batch.columns, {"time": TIMES[:2], "a.b": [1, np.nan], "c": [np.nan, 2]})
+    np.testing.assert_equal(batch.columns, {"time": TIMES[:2], "a.b": [1, np.nan], "C": [np.nan, 2]})
     assert "broken_json" in heard[0] and "line 3" in heard[0]
 
 
