@@ -1,15 +1,16 @@
 """`replay`, `segment` and `compare`. Each returns whether it found a change."""
 
 import tempfile
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
-from itertools import chain, groupby
+from itertools import chain, compress, groupby, islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from monitor import events, files, records
 from monitor.batch import Batch
@@ -53,6 +54,12 @@ class Job:
         self.time = self.time or records.time_field(take(batch, slice(100)), self.config)
         return batch
 
+    def announce(self, event: events.Event) -> events.Event:
+        """JSON is written as it comes. The table has to wait for its widths."""
+        if self.given["json"]:
+            show_json(events.encode(event))
+        return event
+
     def recording(self, partition: int | None = None) -> Recording | None:
         if not self.given["report"]:
             return None
@@ -82,35 +89,33 @@ class Job:
 
 
 def replay(job: Job) -> bool:
-    found, findings = [], []
+    found, findings = list[events.Event](), list[Finding]()
     with job.cleanup:
         with job.messages, job.reading() as listener:
-            batches = (
-                _topic(job)
-                if job.given["topic"]
-                else files.read(job.paths, job.config, job.dialect, listener)
-            )
-            if job.paths and "-" not in job.paths:  # A thread that waits on a pipe could not be interrupted.
-                batches = read_ahead(batches)
+            batches = map(job.note_time, _files(job, listener) if job.paths else _topic(job))
+            first = list(islice(batches, 1))
+            names = [name for batch in first for name in batch.columns]
+            baseline = files.read_baseline(job.config, job.dialect, job.listener, names)
             # The daemon has an engine for each partition, and a replay has to find what it finds.
-            for partition, own in groupby(map(job.note_time, batches), lambda batch: batch.partition):
-                first = next(own)
-                baseline = files.read_baseline(job.config, job.dialect, job.listener, first.columns)
+            for partition, own in groupby(chain(first, batches), lambda batch: batch.partition):
                 run = Replay(job.config, baseline, listener, job.recording(partition))
-                for event in run.events(chain([first], own)):
-                    found.append(event)
-                    if job.given["json"]:
-                        show_json(events.encode(event))
+                found += map(job.announce, run.events(own))
                 findings += run.findings()
         return job.conclude(findings, found)
+
+
+def _files(job: Job, listener: files.Listener) -> Iterator[Batch]:
+    batches = files.read(job.paths, job.config, job.dialect, listener)
+    return (
+        batches if "-" in job.paths else read_ahead(batches)
+    )  # Ctrl-C cannot end a thread's wait on a pipe.
 
 
 def _topic(job: Job) -> Iterator[Batch]:
     from monitor.kafka import history
 
-    for batches, rejections in history.read(
-        job.config, *(job.given[name] for name in ("topic", "start", "end"))
-    ):
+    stretch = history.read(job.config, job.given["topic"], job.given["start"], job.given["end"])
+    for batches, rejections in stretch:
         job.listener.rejected(rejections, "offset")
         yield from batches
 
@@ -118,37 +123,33 @@ def _topic(job: Job) -> Iterator[Batch]:
 def segment(job: Job) -> bool:
     from monitor.hindsight import segment_table
 
-    places = Context(job.config, None)  # Numbers the lines of all files, and tells the file again.
+    places = Context(job.config, None)  # Numbers the lines of all files as one, and tells them apart again.
+    with job.messages:
+        with job.reading() as listener:
+            whole = join([replace(b, positions=b.positions + places.enter(b)) for b in _files(job, listener)])
+        with progress("Testing"):
+            result = segment_table(job.note_time(whole), job.config, job.given["alpha"])
+        for rejection in result.rejections:
+            places.reject(rejection.position, rejection.reason, rejection.detail)
+        job.listener.rejected(places.outcome.rejections)
+    found = [job.announce(_located(event, places)) for event in result.events]
+    by_key = {key: list(own) for key, own in groupby(found, lambda event: event.key)}
+    kept = ~np.isin(whole.positions, [rejection.position for rejection in result.rejections])
+    rows = Counter(compress(records.record_keys(whole, job.config), kept))
     with job.cleanup:
-        with job.messages:
-            with job.reading() as listener:
-                batches = files.read(job.paths, job.config, job.dialect, listener)
-                whole = join([replace(b, positions=b.positions + places.enter(b)) for b in batches])
-            with progress("Testing"):
-                result = segment_table(job.note_time(whole), job.config, job.given["alpha"])
-            for rejection in result.rejections:
-                places.reject(rejection.position, rejection.reason, rejection.detail)
-            job.listener.rejected(places.outcome.rejections)
         if recording := job.recording():
             recording.add(whole)
             recording.rejections += result.rejections
-        found, by_key = [], defaultdict(list)
-        for event in result.events:
-            assert isinstance(event.change_position, events.Line)
-            found.append(
-                msgspec.structs.replace(event, change_position=places.locate(event.change_position.line))
-            )
-            by_key[event.key].append(found[-1])
-            if job.given["json"]:
-                show_json(events.encode(found[-1]))
-        refused = {rejection.position for rejection in result.rejections}
-        keys = zip(records.record_keys(whole, job.config), whole.positions.tolist(), strict=True)
-        rows = Counter(key for key, position in keys if position not in refused)
         findings = [
-            Finding(key, rows[key], kinds, by_key[key], result.untested.get(key), recording)
+            Finding(key, rows[key], kinds, by_key.get(key, []), result.untested.get(key), recording)
             for key, kinds in result.fields.items()
         ]
         return job.conclude(findings, found)
+
+
+def _located(event: events.Event, places: Context) -> events.Event:
+    assert isinstance(event.change_position, events.Line)
+    return msgspec.structs.replace(event, change_position=places.locate(event.change_position.line))
 
 
 def compare(job: Job) -> bool:

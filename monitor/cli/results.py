@@ -12,7 +12,7 @@ from monitor.config import Config, Duration
 from monitor.engine.explain import phrase
 from monitor.errors import InputError
 from monitor.events import Event, printable
-from monitor.report.charts import pvalue_text
+from monitor.report.cards import pvalue_text
 from monitor.report.recording import Finding
 
 if TYPE_CHECKING:

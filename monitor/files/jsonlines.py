@@ -19,11 +19,11 @@ from monitor.records.values import label
 
 def is_json(head: str) -> bool:
     """Does one of the first lines open an object? The very first may be a fragment or a banner."""
-    return bool(re.match(r'\s*(.*\n){0,3}?\s*\[?\s*\{\s*"', head[: 1 << 16]))
+    return bool(re.match(r'\s*+(.*\n){0,3}?\s*+\[?\s*+\{\s*+"', head))
 
 
 def read_json_lines(lines: Lines, config: Config, listener: Listener) -> Iterator[Table]:
-    if re.match(r"\s*([\[{] *\n|\[\{.*, *\n)", lines.head[: 1 << 16]):
+    if re.match(r"\s*+([\[{] *\n|\[\{.*, *\n)", lines.head):
         raise InputError(f"{lines.origin} is JSON spread over lines. Put one record on a line: jq -c '.[]'")
     for first, block in lines:
         texts = block.encode(errors="surrogateescape").split(b"\n")

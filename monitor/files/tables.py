@@ -92,7 +92,7 @@ class Converter:
         return self._readers[name].study(cells, table.origin, table.lines)
 
     def _convert(self, table: Table) -> Batch:
-        columns, strays = dict(table.columns), []
+        columns, strays = dict(table.columns), list[int]()
         for name, cells in table.columns.items():
             if not isinstance(cells, np.ndarray):
                 columns[name] = self._readers[name].convert(cells)
@@ -109,7 +109,7 @@ class Converter:
             kind = "skipped (no record)" if is_stray else "without a time"
             self._listener.problem(kind, place, f"{text[:50]!r} is not a date")
             if is_stray:
-                yield row
+                yield int(row)
 
 
 def _typed(cells: pa.Array) -> Column | None:

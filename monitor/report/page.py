@@ -3,6 +3,7 @@
 import base64
 import gzip
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
 from importlib.resources import files
 from itertools import groupby
@@ -12,8 +13,10 @@ import jinja2
 import msgspec
 
 from monitor.events import printable
-from monitor.report.charts import MOST_PANELS, Charts, Json, panels_of
+from monitor.report.cards import Cards
+from monitor.report.panels import Json, Panel, panels_of, values_of
 from monitor.report.recording import Finding, Recording
+from monitor.report.timeline import MOST_PANELS, Timeline
 
 MOST_BYTES = 9_500_000
 MOST_KEYS = 1000
@@ -55,19 +58,25 @@ def _keys(findings: Sequence[Finding], detail: float) -> list[Json]:
 
 
 def _draw(recording: Recording, findings: list[Finding], points: int, explained: int) -> list[Json]:
+    """Each column is read once, and handed to the charts of all keys that want it."""
     times, rows = recording.times(), recording.rows
-    charts = [Charts(f, times[rows[f.key]], points, explained) for f in findings if len(rows[f.key])]
-    users: dict[Any, list[Charts]] = {}
-    for chart in charts:
+    timelines = [Timeline(f, times[rows[f.key]], points) for f in findings if len(rows[f.key])]
+    cards = [Cards(timeline, explained) for timeline in timelines]
+    users: dict[Panel, list[Timeline | Cards]] = defaultdict(list)
+    every_chart: list[Timeline | Cards] = [*timelines, *cards]
+    for chart in every_chart:
         for panel in chart.wanted:
-            users.setdefault((panel, chart.finding.kinds[panel.field].startswith("category")), []).append(
-                chart
-            )
-    for (panel, is_category), own in users.items():
+            users[panel].append(chart)
+    for panel, charts in users.items():
+        name, element, is_category = panel
         column, labels = (
-            recording.categories(panel.field) if is_category else (recording.numbers(*panel), None)
+            recording.categories(name) if is_category else (recording.numbers(name, element), None)
         )
-        for chart in own:
-            chart.add(panel, column[rows[chart.finding.key]], labels)
+        for chart in charts:
+            chart.add(panel, values_of(chart.finding, panel, column[rows[chart.finding.key]], labels))
     suffix = "" if recording.partition is None else f" (partition {recording.partition})"
-    return [{"name": printable(chart.finding.key) + suffix} | chart.data() for chart in charts]
+    return [
+        {"name": printable(own.finding.key) + suffix, "changes": own.data()}
+        | timeline.data(recording.traces[own.finding.key])
+        for timeline, own in zip(timelines, cards, strict=True)
+    ]

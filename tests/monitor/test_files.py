@@ -85,6 +85,7 @@ SAME = {
     "old mac": CLEAN.replace("\n", "\r"),
     "utf-16": CLEAN.encode("utf-16"),
     "no last line end": CLEAN.strip(),
+    "far down": "\n" * 5000 + CLEAN,
     "title": "Load report, January\n\n" + CLEAN,
     "padded title": "Load report,,\n,,\n" + CLEAN,
     "comments": "# Exported: 2027-02-01\n" + CLEAN + "# end\n",
