@@ -1,5 +1,6 @@
 """The loop for Kafka: gather, process, commit. After any failure it starts over from what Kafka holds."""
 
+import functools
 import itertools
 import time
 import uuid
@@ -9,6 +10,9 @@ from typing import Any
 from kafka import TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
+from monitor import demo
+from monitor.config import Config
+from monitor.daemon import local
 from monitor.daemon.context import Context, log
 from monitor.daemon.partition import Partition
 from monitor.engine import Engine
@@ -53,6 +57,14 @@ def run(context: Context) -> None:
             time.sleep(0 if context.stopping else RETRY_SECONDS[min(failures, len(RETRY_SECONDS)) - 1])
 
 
+@functools.cache
+def _compile_detectors() -> None:
+    """Loading their machine code takes a second, and the first time much longer. No partition should wait."""
+    config = demo.configure(Config())
+    batches, _ = next(local.lines(config)).decode(config)
+    Engine(config).process(batches[0])
+
+
 class Session:
     """One set of Kafka clients, and the state of the partitions that the group has given us."""
 
@@ -63,6 +75,7 @@ class Session:
         self._topics = topics.require(self._admin, self._config.source.topics)
         topics.ensure_state(self._admin, cluster.state_topic, self._topics)
         topics.ensure_outputs(self._admin, self._config)
+        _compile_detectors()
         self._writer = stack.enter_context(closing(Writer(cluster, transactional_id)))
         self._member = stack.enter_context(closing(Member(cluster, self._config.source.topics)))
         self._consumer = self._member.consumer

@@ -52,7 +52,9 @@ class LastComplaint(logging.Handler):
     _text, _time = "", 0.0
 
     def emit(self, record: logging.LogRecord) -> None:
-        if found := re.search("Connection (?:failed|lost): (.+)", record.getMessage()):
+        found = re.search("Connection (?:failed|lost): (.+)", record.getMessage())
+        # The last attempt is often cut short by the deadline, and says less than those before it.
+        if found and not (self.recent() and re.search("(?i)time(d )?out", found[1])):
             self._text, self._time = found[1], time.monotonic()
 
     def recent(self) -> str:

@@ -15,7 +15,7 @@ from monitor.kafka.clients import Unavailable
 STATE_SETTINGS = {
     "cleanup.policy": "compact",
     "segment.bytes": str(32 << 20),
-    "segment.ms": "3600000",
+    "segment.ms": "600000",
     "min.cleanable.dirty.ratio": "0.3",
 }
 
