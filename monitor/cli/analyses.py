@@ -126,7 +126,8 @@ def segment(job: Job) -> bool:
     places = Context(job.config, None)  # Numbers the lines of all files as one, and tells them apart again.
     with job.messages:
         with job.reading() as listener:
-            whole = join([replace(b, positions=b.positions + places.enter(b)) for b in _files(job, listener)])
+            batches = files.read(job.paths, job.config, job.dialect, listener)
+            whole = join(replace(b, positions=b.positions + places.enter(b)) for b in batches)
         with progress("Testing"):
             result = segment_table(job.note_time(whole), job.config, job.given["alpha"])
         for rejection in result.rejections:
@@ -157,8 +158,8 @@ def compare(job: Job) -> bool:
 
     with job.messages:
         with job.reading() as listener:
-            a = join(list(files.read(job.paths[:1], job.config, job.dialect, listener)))
-            b = join(list(files.read(job.paths[1:], job.config, job.dialect, listener, a.columns)))
+            a = join(files.read(job.paths[:1], job.config, job.dialect, listener))
+            b = join(files.read(job.paths[1:], job.config, job.dialect, listener, a.columns))
         with progress("Testing"):
             difference = compare_tables(job.note_time(a), b, job.config, job.given["alpha"])
         job.listener.rejected(difference.rejections)

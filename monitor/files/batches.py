@@ -1,10 +1,11 @@
 """Cutting, joining and ordering batches."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, groupby
 
 import numpy as np
+import pyarrow as pa
 
 from monitor.batch import Batch, Column
 from monitor.config import Config
@@ -49,12 +50,16 @@ def _is_shuffled(times: Column) -> bool:
     return len(times) > 1 and bool(np.mean(np.diff(times) < -DISORDER * np.ptp(times)) > DISORDER)
 
 
-def join(batches: Sequence[Batch]) -> Batch:
-    """The batches of one file as one."""
-    names = dict.fromkeys(name for batch in batches for name in batch.columns)
-    sizes = [len(batch) for batch in batches]
-    columns = {name: _join([batch.columns.get(name) for batch in batches], sizes) for name in names}
-    return Batch(batches[0].origin, np.concatenate([batch.positions for batch in batches]), columns)
+def join(batches: Iterable[Batch]) -> Batch:
+    """The batches as one, which bears the first one's origin."""
+    parts = list(batches)
+    names = dict.fromkeys(name for batch in parts for name in batch.columns)
+    sizes = [len(batch) for batch in parts]
+    columns = {name: _join([batch.columns.get(name) for batch in parts], sizes) for name in names}
+    whole = Batch(parts[0].origin, np.concatenate([batch.positions for batch in parts]), columns)
+    del parts
+    pa.default_memory_pool().release_unused()  # Or Arrow would keep their memory for itself.
+    return whole
 
 
 def _join(parts: list[Column | None], sizes: list[int]) -> Column:
