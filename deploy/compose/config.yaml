@@ -1,0 +1,7 @@
+source: {type: kafka, topics: [telemetry]}
+kafka:
+  bootstrap_servers: ["${KAFKA_ADDRESS}"]
+records: {key: service, time: ts}
+detection: {false_alarm_every: 30d}
+events: {topic: shiftwatch.events, dead_letter_topic: shiftwatch.rejected}
+metrics: {listen: "0.0.0.0:9464"}
