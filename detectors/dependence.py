@@ -6,8 +6,9 @@ from detectors.compiled import Array, compiled
 
 BLOCK = 4  # Each coarser view of a series sums this many values of the last.
 FEWEST_BLOCKS = 12
-GATE = 2.0  # Standard errors by which a coarser view must disagree before it is believed.
-BIAS = 4.0  # Fitting two levels lowers an autocorrelation ρ of n values by about BIAS·ρ/n.
+GATE = 2.0  # Standard errors by which a coarser view must disagree before it is believed,
+DOUBT = 0.5  # and once neighbours have shown that the series is dependent.
+BIAS = 6.0  # Fitting two levels lowers an autocorrelation ρ of n values by about BIAS·ρ/n.
 
 
 @compiled
@@ -17,10 +18,11 @@ def inflation(residuals: Array) -> float:
     An AR(1) fit gives (1+ρ)/(1−ρ). Memory that it misses, such as a slow wander under noise,
     shows when the same fit is made to sums of 4, 16, 64 … values.
     """
-    variance, longrun = _autoregression(residuals)
+    variance, longrun = _variances(residuals)
     if variance == 0:
         return 1.0
     sums = residuals
+    gate = GATE if longrun < variance * (1 + 2 * GATE / np.sqrt(len(sums))) else DOUBT
     while len(sums) >= BLOCK * FEWEST_BLOCKS:
         coarser = np.empty(len(sums) // BLOCK, residuals.dtype)
         for i in range(len(coarser)):
@@ -29,15 +31,25 @@ def inflation(residuals: Array) -> float:
                 total += sums[BLOCK * i + j]
             coarser[i] = total / np.sqrt(BLOCK)
         sums = coarser
-        estimate = _autoregression(sums)[1]
-        if estimate > longrun * np.exp(GATE * np.sqrt(6 / len(sums))):
+        estimate = _variances(sums)[1]
+        if estimate > longrun * np.exp(gate * np.sqrt(6 / len(sums))):
             longrun = estimate
     return max(longrun / variance, 1.0)
 
 
 @compiled
-def _autoregression(values: Array) -> tuple[float, float]:
-    """The variance about zero, and the long-run variance of an AR(1) fit."""
+def excess_memory(residuals: Array) -> float:
+    """The factor by which τ exceeds that of the AR(1) fit alone."""
+    variance, longrun = _variances(residuals)
+    return max(inflation(residuals) * variance / longrun, 1.0) if variance else 1.0
+
+
+@compiled
+def _variances(values: Array) -> tuple[float, float]:
+    """The variance about zero, and the long-run variance of an AR(1) fit.
+
+    Too low a ρ makes false verdicts, so ρ is raised by its bias and by up to one standard error.
+    """
     n = len(values)
     squares, steps = float(values[0]) ** 2, 0.0
     for i in range(n - 1):
@@ -45,8 +57,8 @@ def _autoregression(values: Array) -> tuple[float, float]:
         steps += (values[i + 1] - values[i]) ** 2
     if squares == 0:
         return 0.0, 0.0
-    rho = min((1 - steps / (2 * squares) * n / (n - 1)) * (1 + BIAS / n), 1 - 1 / n)
-    rho = max(rho, 0.0)
+    rho = max(1 - steps / (2 * squares) * n / (n - 1), 0.0)
+    rho = min(rho * (1 + BIAS / n + np.sqrt((1 - rho * rho) / n)), 1 - 1 / n)
     return squares / n, squares / n * (1 + rho) / (1 - rho)
 
 

@@ -49,8 +49,13 @@ def field_evidence(scores: Array, split: int, gappy: Array) -> Floats:
     evidence[gappy, 0] = [_difference(flag, split) for flag in scores[columns:]]
     unit = standardised(scores[:columns])
     for values, out in zip(unit, evidence, strict=True):
-        out[1], out[2] = _difference(values, split), _difference(spread_feature(values), split)
-        out[3] = max(_difference(feature, split) for feature in shape_features(values))
+        features = np.array([values, spread_feature(values), *shape_features(values)])
+        shifts = np.abs(features[:, :split].mean(axis=1) - features.mean(axis=1)) / (
+            features.std(axis=1) + 1e-4
+        )
+        for feature, shift, aspect in zip(features, shifts, (1, 2, 3, 3), strict=True):
+            aspect = aspect if shift > shifts[0] else 1  # A change of level moves every feature a little.
+            out[aspect] = max(out[aspect], _difference(feature, split))
     if columns > 1:
         before, after = standardised(unit[:, :split]), standardised(unit[:, split:])
         moved = np.abs(before @ before.T / split - after @ after.T / after.shape[1]) - 9 * np.eye(columns)

@@ -1,21 +1,32 @@
 """All the change points of a finished sequence."""
 
-from bisect import insort
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from math import log
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from detectors.bounds import check_alpha
-from detectors.explanation import FieldChange
-from detectors.features import explain, field_evidence
+from detectors.compiled import Array, Floats
+from detectors.explanation import FieldChange, present
+from detectors.features import ASPECTS, explain, field_evidence
+from detectors.resampling import capped
 from detectors.samples import as_rows
-from detectors.segmentation.evidence import Sequence, Q
+from detectors.segmentation.drift import drifts
+from detectors.segmentation.fits import SHORTEST, fitted_line
+from detectors.segmentation.search import FEWEST_ROWS, Search
+from detectors.segmentation.sequence import Finding, Sequence
+
+NEAR_ROWS = 7
 
 
 @dataclass(frozen=True)
 class Boundary:
+    """`change_index` is the first row after a change, and `change_interval` includes both its ends.
+
+    `pvalue` allows for the whole search. `statistic` is −log p, and `threshold` is −log α.
+    """
+
     change_index: int
     change_interval: tuple[int, int]
     pvalue: float
@@ -25,78 +36,78 @@ class Boundary:
 
 
 def segment(z: ArrayLike, *, alpha: float = 0.05) -> list[Boundary]:
+    """Find every change of level, spread, shape, correlation or trend in the rows of `z`.
+
+    Rows may be in any units, depend on their neighbours and hold NaN. A sequence without a change gets
+    one with probability about `alpha` or less. Stretches of every length are tested by the max-partition
+    statistic max_i Σ_features (mean before i − mean after i)²·i(n−i)/(n·τ·σ²), where τ is a feature's
+    memory, and for jumps and turns in each field's path. Time is O(n log n), and nothing is random.
+
+    >>> z = np.random.default_rng(0).normal(size=(600, 2))
+    >>> z[200:, 0] += 4
+    >>> z[400:, 1] *= 20
+    >>> [(b.change_index, b.fields[0].column, b.fields[0].aspect) for b in segment(z)]
+    [(200, 0, 'level'), (400, 1, 'spread')]
+    """
     check_alpha(alpha)
-    rows = as_rows(z, "z", at_least=10, gaps=True)
+    rows = as_rows(z, "z", at_least=FEWEST_ROWS, gaps=True)
     kept = np.flatnonzero(~np.isnan(rows).all(axis=1))
-    rows = as_rows(rows[kept], "z", at_least=10, gaps=True)
-    sequence = Sequence(rows)
-    threshold = -np.log(alpha)
-    examine = cache(sequence.examine)
-    cuts = [0, len(rows)]
-    for _ in range(2):
-        before = list(cuts)
-        propose(sequence, cuts, threshold - Q.get("slack", 2), _)
-        prune(examine, cuts, threshold)
-        if cuts == before:
-            break
-    out = []
-    for a, t, b in zip(cuts, cuts[1:], cuts[2:], strict=False):
-        e, _, (low, high) = examine(a, b, t)
-        fields = explain(rows[a:t], rows[t:b], field_evidence(sequence.scores[:, a:b], t - a, sequence.gappy))
-        out.append(
-            Boundary(
-                int(kept[t]),
-                (int(kept[min(low, t)]), int(kept[max(high, t)])),
-                float(np.exp(-e)),
-                float(e),
-                float(threshold),
-                fields,
-            )
+    if len(kept) < len(rows):
+        rows = as_rows(rows[kept], "z, without its empty rows,", at_least=FEWEST_ROWS, gaps=True)
+    sequence, threshold = Sequence(rows), -log(alpha)
+    findings = Search(sequence, threshold).run()
+    if findings:
+        drifting = np.array([drifts(scores, _edges(findings, len(rows))) for scores in sequence.scores])
+        if drifting.any():
+            sequence.set_drifting(drifting)
+            findings = Search(sequence, threshold).run()
+    edges = _edges(findings, len(rows))
+    return [
+        Boundary(
+            change_index=int(kept[finding.index]),
+            # A change may have come anywhere in a gap.
+            change_interval=(int(kept[finding.interval[0] - 1]) + 1, int(kept[finding.interval[1]])),
+            pvalue=capped(-finding.evidence),
+            statistic=finding.evidence,
+            threshold=threshold,
+            fields=_fields(rows, sequence, finding, start, stop),
         )
-    return out
+        for start, finding, stop in zip(edges, findings, edges[2:], strict=False)
+    ]
 
 
-def propose(sequence, cuts, threshold, again):
-    length = 16
-    while length < 0.75 * sequence.length and not again:
-        starts = np.concatenate(
-            [
-                np.linspace(a, b - length, -(-2 * (b - a) // length) - 1).astype(int)
-                for a, b in zip(cuts, cuts[1:])
-                if b - a >= length
-            ]
-            or [np.zeros(0, int)]
-        )
-        for part in np.array_split(starts, len(starts) * length * len(sequence.paths) // 2**17 + 1):
-            if len(part):
-                accept(sequence, cuts, part, length, threshold)
-        length *= 2
-    for a, b in list(zip(cuts, cuts[1:])):
-        if b - a >= 10:
-            accept(sequence, cuts, np.array([a]), b - a, threshold)
+def _edges(findings: list[Finding], length: int) -> Array:
+    return np.array([0, *(finding.index for finding in findings), length])
 
 
-def accept(sequence, cuts, starts, length, threshold):
-    evidence, splits = sequence.screen(starts, length)
-    for i in np.argsort(-evidence):
-        if evidence[i] < threshold:
-            break
-        if cuts[np.searchsorted(cuts, starts[i], "right")] >= starts[i] + length:
-            insort(cuts, int(splits[i]))
+def _fields(
+    rows: Floats, sequence: Sequence, finding: Finding, start: int, stop: int
+) -> tuple[FieldChange, ...]:
+    """The columns that stand out from chance, or else the one that comes closest."""
+    columns, split = rows.shape[1], finding.index
+    evidence = field_evidence(sequence.scores[:, start:stop], split - start, sequence.gappy)
+    broken = finding.ratios[:columns] > evidence.max(axis=1)
+    evidence[broken, ASPECTS.index("level")] = finding.ratios[:columns][broken]
+    best = evidence.max(axis=1, keepdims=True)
+    by_chance = 2 * log(evidence.size / 0.01)
+    fields = explain(rows[start:split], rows[split:stop], evidence * (best >= min(by_chance, best.max())))
+    return tuple(
+        _along_lines(field, rows[start:split], rows[split:stop])
+        if broken[field.column] and finding.turns[field.column] and field.aspect == "level"
+        else field
+        for field in fields
+    )
 
 
-def prune(examine, cuts, threshold):
-    def at(i):
-        return examine(cuts[i - 1], cuts[i + 1], cuts[i])
-
-    while len(cuts) > 2:
-        for i in range(1, len(cuts) - 1):
-            cuts[i] = at(i)[1]
-        e = np.array([np.inf] + [at(i)[0] for i in range(1, len(cuts) - 1)] + [np.inf])
-        weak = [
-            i for i in range(1, len(cuts) - 1) if e[i] < threshold and e[i] < e[i - 1] and e[i] <= e[i + 1]
-        ]
-        if not weak:
-            break
-        for i in reversed(weak):
-            del cuts[i]
+def _along_lines(field: FieldChange, before: Floats, after: Floats) -> FieldChange:
+    """On a slope, a segment's median says little. Give the jump at the boundary, or else the slopes."""
+    old, new = present(before[:, field.column]), present(after[:, field.column])
+    if min(len(old), len(new)) < SHORTEST:
+        return field
+    (_, old_slope), (_, new_slope) = (fitted_line(side, 0, len(side), True) for side in (old, new))
+    near = min(len(old), len(new), NEAR_ROWS)
+    last, first = float(np.median(old[-near:])), float(np.median(new[:near]))
+    # Over a side of length L, a turn moves the path by about a quarter of L times the change of slope.
+    if abs(first - last) > abs(new_slope - old_slope) * min(len(old), len(new)) / 4:
+        return replace(field, measure="median", before=last, after=first)
+    return replace(field, aspect="trend", measure="slope", before=old_slope, after=new_slope)

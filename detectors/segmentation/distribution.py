@@ -1,58 +1,66 @@
-"""Evidence that a stretch's distribution changes at one row: a scan of the MMD on explicit features."""
+"""Evidence that a stretch's distribution changes: the max-partition MMD, on explicit bounded features.
+
+Each feature counts for as many rows as its dependence leaves, and not at all where a smooth curve
+fits it better than a step. Arrays are indexed (stretch, feature, row).
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
-import scipy
 
 from detectors.compiled import Array, Floats, compiled
 from detectors.dependence import inflation, tail_weight, tempered
+from detectors.features import shape_features, spread_feature, surprise
 from detectors.samples import standardised
-from detectors.segmentation.trend import SHORTEST, TERM_COST, polynomials
+from detectors.segmentation.fits import SHORTEST, TERM_COST, dot
 
-COMPONENTS = 16  # Relations are sought among this many fields, or principal components of more.
 RIDGE = 0.01  # Keeps collinear fields, such as one-hot columns, from dividing by zero.
-CLIP = 3.5
 NOTABLE = 6.0  # Below this z², a feature is not worth examining for trend and dependence.
 GRID_STEP = 0.15  # In log(i/(n−i)), where neighbouring splits are equally correlated everywhere.
+SPLITS_PER_TRIAL = 2  # So correlated that this many make one independent chance of a false change.
+INHERITED = 0.85  # The power of its field's τ that a feature of spread or shape has at least.
+BRIEF = 12  # In about this many rows, slow noise and a step cannot be told apart by their ranks.
 
 
-def leading_components(scores: Array) -> Array:
-    if len(scores) <= COMPONENTS:
-        return scores
+class Scan(NamedTuple):
+    """For each stretch: −log p, the best split, the series that shows it best, and each feature's τ."""
+
+    evidence: Floats
+    splits: Array
+    witnesses: Array
+    memories: Array
+
+
+def scans(scores: Array, components: Array, splits: Array, curves: Array) -> Iterator[Scan]:
+    """Scan features of level, spread, shape, joint level and relation, each with its share of α."""
+
+    def family(share: float, features: Array, least_memory: Array | float = 1.0) -> Scan:
+        return _scan(features, splits, curves, share, np.full(features.shape[:2], least_memory, np.float32))
+
     unit = standardised(scores)
-    if len(unit) > unit.shape[1]:
-        return np.ascontiguousarray(np.linalg.eigh(unit.T @ unit)[1][:, ::-1][:, :COMPONENTS].T)
-    return np.asarray(np.linalg.eigh(unit @ unit.T)[1][:, ::-1][:, :COMPONENTS].T @ unit)
-
-
-def feature_families(scores: Array, components: Array) -> Iterator[Array]:
-    """Features of level, spread, shape, joint level and relation, as (stretch, feature, row)."""
-    unit = standardised(scores)
-    yield unit
-    yield np.cos(0.8 * unit)
-    yield np.concatenate([np.cos(2.2 * unit), np.sin(1.8 * unit)], axis=1)
+    level = family(0.25, unit)
+    yield level
+    # A sharp function of a slow series looks like a clean step, so it inherits most of that slowness.
+    inherited = level.memories**INHERITED
+    yield family(0.1, spread_feature(unit), inherited)
+    yield family(0.05, np.concatenate(shape_features(unit), axis=1), np.tile(inherited, 2))
     count, length = components.shape[1:]
     if count > 1:
         unit = standardised(components)
         root = np.linalg.cholesky(unit @ unit.mT / length + RIDGE * np.eye(count))
         white = standardised(np.linalg.inv(root).astype(unit.dtype) @ unit)
-        yield np.clip(white, -CLIP, CLIP)
-        yield _products(np.clip(white, -2, 2))
+        yield family(0.2, np.clip(white, -3.5, 3.5))
+        yield family(0.1, _products(np.clip(white, -2, 2, out=white)))
 
 
-@compiled
 def _products(fields: Array) -> Array:
     stretches, count, length = fields.shape
     products = np.empty((stretches, count * (count + 1) // 2, length), fields.dtype)
-    for stretch in range(stretches):
-        for i in range(count):
-            for j in range(i + 1):
-                for row in range(length):
-                    products[stretch, i * (i + 1) // 2 + j, row] = (
-                        fields[stretch, i, row] * fields[stretch, j, row]
-                    )
+    for i in range(count):
+        first = i * (i + 1) // 2
+        np.multiply(fields[:, i : i + 1], fields[:, : i + 1], out=products[:, first : first + i + 1])
     return products
 
 
@@ -63,90 +71,97 @@ def split_grid(length: int) -> Array:
     return np.unique(np.rint(length * odds / (1 + odds)).astype(np.int64))
 
 
-def scan(features: Array, splits: Array) -> tuple[Floats, Array, Array]:
-    """For each stretch: −log p, the best of `splits`, and the series that shows the change best."""
+def _scan(features: Array, splits: Array, curves: Array, share: float, memories: Array) -> Scan:
+    """A change may lie in one feature, or be spread over all.
+
+    They may be correlated, so their sum is believed only as far as one weighted sum, the witness, shows it.
+    """
     stretches, count, length = features.shape
     each = np.arange(stretches)
-    curves = polynomials(length).astype(np.float32)
-    z, memory = _contrasts(features, splits, curves)
+    z, weights = _contrasts(features, splits, curves, memories)
     squares = z * z
+    feature, single_at = np.divmod(squares.reshape(stretches, -1).argmax(axis=1), len(splits))
+    single = _surprise(squares[each, feature, single_at], 1, length) - np.log(count)
     sums = squares.sum(axis=1)
     at = sums.argmax(axis=1)
-    feature, single_at = np.divmod(squares.reshape(stretches, -1).argmax(axis=1), len(splits))
-    single = surprise(squares[each, feature, single_at], 1) - np.log(count)
-    weights = (z[each, :, at] * memory).astype(np.float32)
-    witness = weights[:, None] @ features
-    confirmed = _contrasts(witness, splits, curves)[0][each, 0, at] ** 2
-    joint = surprise(np.minimum(sums[each, at], confirmed), count)
+    witness = (z[each, :, at] * weights)[:, None] @ features
+    borne_out = _contrasts(witness, splits, curves, np.ones((stretches, 1), np.float32))[0][each, 0, at] ** 2
+    joint = _surprise(np.minimum(sums[each, at], borne_out), count, length)
     alone = single >= joint
     witness[alone, 0] = features[each[alone], feature[alone]]
-    trials = len(splits) / 3 * min(count, 2)
-    return np.maximum(single, joint) - np.log(trials), splits[np.where(alone, single_at, at)], witness[:, 0]
+    trials = len(splits) / SPLITS_PER_TRIAL * min(count, 2)
+    evidence = np.maximum(single, joint) + np.log(share / trials)
+    return Scan(evidence, splits[np.where(alone, single_at, at)], witness[:, 0], memories)
 
 
-def surprise(square: Array, freedom: int) -> Floats:
-    """−log P(χ² > square), continued along its asymptote where the probability underflows."""
-    square = square.astype(np.float64)
-    cap = 1000.0 + 2 * freedom
-    return np.asarray(
-        -np.log(scipy.special.chdtrc(freedom, np.minimum(square, cap)) + 1e-300)
-        + np.maximum(square - cap, 0) / 2
-    )
+def _surprise(square: Array, freedom: int, length: int) -> Floats:
+    """z² cannot exceed the number of rows, so in a short stretch its tail is lighter than that of χ²."""
+    return surprise(square * (1 + np.maximum(square - freedom, 0) / (2 * length)), freedom)
 
 
 @compiled
-def _contrasts(features: Array, splits: Array, curves: Array) -> tuple[Array, Array]:
-    """Each feature's difference of means at each split, as a standard normal z; and its weight per z."""
+def _contrasts(features: Array, splits: Array, curves: Array, memories: Array) -> tuple[Array, Array]:
+    """Each feature's difference of means at each split, as a standard normal z; and its weight in z.
+
+    `memories` comes with the least τ to assume of each feature, and leaves with the τ assumed.
+    """
     stretches, count, n = features.shape
     z = np.zeros((stretches, count, len(splits)), np.float32)
-    weights = np.zeros((stretches, count))
-    precision = np.zeros(n + 1)
-    for i in range(SHORTEST, n - SHORTEST + 1):
-        precision[i] = n / (i * (n - i))
-    roots = np.sqrt(precision[splits])
-    lopsided = np.abs(n - 2 * splits) / n * roots
-    centred, sums = np.empty(n, np.float32), np.zeros(n + 1)
+    weights = np.zeros((stretches, count), np.float32)
+    roots, lopsided = np.empty(len(splits)), np.empty(len(splits))
+    for k, split in enumerate(splits):
+        roots[k] = np.sqrt(n / (split * (n - split)))
+        lopsided[k] = abs(n - 2 * split) / n * roots[k]
+    centred, sums, contrasts = np.empty(n, np.float32), np.zeros(n + 1), np.empty(len(splits))
     for stretch in range(stretches):
         for feature in range(count):
-            values = features[stretch, feature]
-            total = 0.0
-            for i in range(n):
-                total += values[i]
-            variance = 0.0
-            for i in range(n):
-                centred[i] = values[i] - total / n
-                variance += centred[i] ** 2 / n
+            variance = _centre(features[stretch, feature], centred, sums)
             if variance < 1e-8:
                 continue
-            gain, split, total = 0.0, 0, 0.0
-            for i in range(n):
-                total += centred[i]
-                sums[i + 1] = total
-                if total * total * precision[i + 1] > gain:
-                    gain, split = total * total * precision[i + 1], i + 1
-            tails, memory = tail_weight(centred), 1.0
-            if gain > NOTABLE * variance:
-                smooth = _smooth_gain(centred, curves, variance)
-                if smooth > gain:
-                    continue
-                for i in range(n):
-                    centred[i] -= sums[split] / split if i < split else -sums[split] / (n - split)
-                memory = inflation(centred)
-            weights[stretch, feature] = 1 / np.sqrt(variance * memory)
+            gain = 0.0
             for k in range(len(splits)):
-                raw = sums[splits[k]] * roots[k] * weights[stretch, feature]
+                contrasts[k] = sums[splits[k]] * roots[k]
+                gain = max(gain, contrasts[k] ** 2)
+            tails = tail_weight(centred)
+            if gain > NOTABLE * variance:
+                own, smooth = _memory(centred, sums, variance, curves)
+                memories[stretch, feature] = max(memories[stretch, feature], own)
+                if smooth:
+                    continue
+            memory = memories[stretch, feature] * (1 + (BRIEF / n) ** 2)
+            weight = weights[stretch, feature] = 1 / np.sqrt(variance * memory)
+            for k in range(len(splits)):
+                raw = contrasts[k] * weight
                 z[stretch, feature, k] = np.copysign(np.sqrt(tempered(raw * raw, tails * lopsided[k])), raw)
     return z, weights
 
 
 @compiled
-def _smooth_gain(centred: Array, curves: Array, variance: float) -> float:
-    """The sum of squares that a polynomial explains, less the cost of its terms."""
-    best = gain = 0.0
+def _centre(values: Array, centred: Array, sums: Floats) -> float:
+    """Fill `centred`, and `sums` with its running total. Return the variance."""
+    n, total = len(values), 0.0
+    for i in range(n):
+        total += values[i]
+    for i in range(n):
+        centred[i] = values[i] - total / n
+    total = 0.0
+    for i in range(n):
+        total += centred[i]
+        sums[i + 1] = total
+    return dot(centred, centred) / n
+
+
+@compiled
+def _memory(centred: Array, sums: Floats, variance: float, curves: Array) -> tuple[float, bool]:
+    """τ of what the best step leaves, and whether a polynomial fits better. Works in place."""
+    n, gain, split = len(centred), 0.0, SHORTEST
+    for i in range(SHORTEST, n - SHORTEST + 1):
+        if sums[i] ** 2 * n > gain * i * (n - i):
+            gain, split = sums[i] ** 2 * n / (i * (n - i)), i
+    curved, smooth = 0.0, False
     for degree in range(1, len(curves)):
-        projection = 0.0
-        for i in range(len(centred)):
-            projection += curves[degree, i] * centred[i]
-        gain += projection**2 - TERM_COST * variance
-        best = max(best, gain)
-    return best
+        curved += dot(curves[degree], centred) ** 2 - TERM_COST * variance
+        smooth |= curved > gain
+    for i in range(n):
+        centred[i] -= sums[split] / split if i < split else sums[split] / (split - n)
+    return inflation(centred), smooth

@@ -1,32 +1,38 @@
-"""Where exactly a change lies, given a series that shows it."""
+"""Where exactly a change lies, given series that show it."""
 
 import numpy as np
 
 from detectors.compiled import Floats
-from detectors.segmentation.trend import SHORTEST, _innovations, fitted_line
+from detectors.samples import standardised
+from detectors.segmentation.fits import SHORTEST, autoregression, fitted_line
+
+# The deficit of log-likelihood at the true index is the larger of two unit exponentials, which stays
+# below 3.7 in 95% of cases (Siegmund). The rest allows for the fitted means.
+INTERVAL_DEFICIT = 4.5
 
 
-def log_likelihoods(values: Floats, split: int, sloped: bool) -> Floats:
-    """The log-likelihood of a change at each row, with both sides' laws fitted about `split`."""
+def locate(witnesses: Floats, split: int, sloped: bool, reach: int) -> tuple[int, tuple[int, int]]:
+    """The likeliest first row after the change, within `reach` of the guess `split`; and its interval."""
+    unit = standardised(witnesses)
+    covariance = unit @ unit.T + 1e-3 * np.eye(len(unit))
+    too_far = np.abs(np.arange(SHORTEST, unit.shape[1] - SHORTEST + 1) - split) > reach
+    for _ in range(2):
+        shift = unit[:, split:].mean(axis=1) - unit[:, :split].mean(axis=1)
+        discriminant = unit[0] if sloped else np.linalg.solve(covariance, shift) @ unit
+        profile = _log_likelihoods(standardised(discriminant), split, sloped)
+        profile[too_far] = -np.inf
+        split = SHORTEST + int(profile.argmax())
+    likely = SHORTEST + np.flatnonzero(profile >= profile.max() - INTERVAL_DEFICIT)
+    return split, (int(likely[0]), int(likely[-1]))
+
+
+def _log_likelihoods(values: Floats, split: int, sloped: bool) -> Floats:
+    """For a change at each row from SHORTEST on, with lines and AR(1) noise as fitted about `split`."""
     n = len(values)
-    rows = np.arange(n)
     lines = fitted_line(values, 0, split, sloped), fitted_line(values, split, n, sloped)
-    old, new = (values - intercept - slope * rows for intercept, slope in lines)
-    rho = _innovations(np.concatenate([old[:split], new[split:]]), split)[1]
-    before, after, across = old[1:] - rho * old[:-1], new[1:] - rho * new[:-1], new[1:] - rho * old[:-1]
-    left, right = before[: split - 1], after[split:]
-    pooled = (left @ left + right @ right) / n + 1e-12 * values.var() + 1e-300
-    v0, v1 = ((side @ side + PRIOR * pooled) / (len(side) + PRIOR) for side in (left, right))
-    gains = _log_density(before, v0) - _log_density(after, v1)
-    profile = np.full(n, -np.inf)
-    profile[1:] = gains.cumsum() - _log_density(before, v0) + _log_density(across, v1)
-    profile[:SHORTEST] = profile[n - SHORTEST + 1 :] = -np.inf
-    return profile
-
-
-PRIOR = 20
-FREEDOM = 10
-
-
-def _log_density(errors: Floats, variance: float) -> Floats:
-    return np.asarray(-(FREEDOM + 1) / 2 * np.log1p(errors**2 / (FREEDOM * variance)) - np.log(variance) / 2)
+    old, new = (values - intercept - slope * np.arange(n) for intercept, slope in lines)
+    rho = autoregression(np.concatenate([old[:split], new[split:]]), split)[1]
+    before, across, after = ((b[1:] - rho * a[:-1]) ** 2 for a, b in ((old, old), (old, new), (new, new)))
+    squares = (before - after).cumsum() - before + across
+    noise = max(before[: split - 1].mean(), after[split:].mean(), 1e-12)
+    return np.asarray(squares[SHORTEST - 1 : n - SHORTEST] / (-2 * noise))

@@ -1,0 +1,113 @@
+"""A sequence made ready, and the test of any stretch of it for one change.
+
+Evidence is −log p, after allowing for every split, feature and stretch that might have been tried.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from math import log, log2
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from detectors.compiled import Array, Floats
+from detectors.features import leading_components, surprise
+from detectors.samples import gapless, normal_scores
+from detectors.segmentation import breaks, distribution
+from detectors.segmentation.fits import polynomials
+from detectors.segmentation.location import locate
+
+# The break ratio has about three degrees of freedom. These allow for its choice of split and of field,
+# and were set by simulation so that AR(0.9) noise, its worst case, keeps the level.
+BREAK_COST, BREAK_FIELD_COST = 3.0, 1.1
+RARE_SHARE = 0.1  # So few stretches hold this share of a field's variance that their number is not charged.
+ROWS_PER_EVIDENCE = 3  # Bounded features cannot give evidence much faster than this.
+WITNESSES = 12
+
+
+@dataclass(frozen=True)
+class Finding:
+    """`ratios` is each series' χ² for a break in its path, and `turns` whether that is one of slope."""
+
+    evidence: float
+    index: int
+    interval: tuple[int, int]
+    ratios: Floats
+    turns: Array
+
+
+class Sequence:
+    def __init__(self, rows: Floats) -> None:
+        series, self.gappy = gapless(rows)
+        self.length = len(rows)
+        self.scores = normal_scores(series)
+        for values in series:
+            values[:] = breaks.path(values)
+        self.paths = series
+        self._totals = np.vecdot(series, series)
+        self.set_drifting(np.zeros(len(series), bool))
+
+    def set_drifting(self, drifting: Array) -> None:
+        """Seek only breaks of the path in these series, since their distribution never stands still."""
+        self._steady = self.scores[~drifting]
+        self._components = leading_components(self._steady)
+
+    def screen(self, starts: Array, length: int) -> tuple[Floats, Array]:
+        """The evidence, and roughly the split, for each of the stretches that begin at `starts`."""
+        curves = polynomials(length)
+        evidence, _, splits, _ = self._breaks(starts, curves)
+        if length >= min(ROWS_PER_EVIDENCE * (self._search_cost(length) + 5), self.length):
+            for family, split, _ in self._scans(starts, curves, distribution.split_grid(length)):
+                evidence, splits = np.column_stack([evidence, family]), np.column_stack([splits, split])
+        return evidence.max(axis=1), starts + splits[np.arange(len(starts)), evidence.argmax(axis=1)]
+
+    def examine(self, start: int, stop: int, near: int) -> Finding:
+        """Test one stretch, trying the split `near` among the others, and locate its change."""
+        starts, curves = np.array([start]), polynomials(stop - start)
+        jumps, ratios, jump_splits, turns = (part[0] for part in self._breaks(starts, curves))
+        views = [
+            (jumps[j], jump_splits[j], self.paths[j, start:stop], bool(turns[j]))
+            for j in np.argsort(-jumps)[:WITNESSES]
+        ]
+        splits = np.union1d(distribution.split_grid(stop - start), [near - start])
+        views += [
+            (e[0], split[0], witness[0], False) for e, split, witness in self._scans(starts, curves, splits)
+        ]
+        views.sort(key=lambda view: -view[0])
+        evidence, split, _, sloped = views[0]
+        if evidence < 0:
+            return Finding(float(evidence), near, (near, near), ratios, turns)
+        # A view that splits elsewhere has seen some other change.
+        close = min(split, stop - start - split) / 2
+        witnesses = [w for e, at, w, _ in views if e >= 0 and abs(at - split) <= close]
+        # On a wandering path any large move fits a jump, so a break stays near where it was tested.
+        reach = max(breaks.RAMP // 2, int(close / 10)) if evidence == jumps.max() else stop - start
+        split, (low, high) = locate(np.array(witnesses, np.float64), int(split), sloped, reach)
+        return Finding(float(evidence), start + split, (start + low, start + high), ratios, turns)
+
+    def _search_cost(self, length: int) -> float:
+        """Stretches of one length share a part of α, and the longer they are, the larger that part."""
+        places = self.length / length
+        return log(places * (1 + log2(places)))
+
+    def _breaks(self, starts: Array, curves: Floats) -> tuple[Floats, Floats, Array, Array]:
+        length = curves.shape[1]
+        stretches = _stretches(self.paths, starts, length)
+        ratios, shares, splits, sloped = breaks.best_breaks(stretches, curves, self._totals, self.length)
+        refund = np.minimum(shares / RARE_SHARE, 1) * log(self.length / length)
+        cost = BREAK_COST + BREAK_FIELD_COST * log(len(self.paths)) + self._search_cost(length)
+        return surprise(ratios + 2 * refund * (ratios > 0), 3) - cost, ratios, splits.astype(int), sloped > 0
+
+    def _scans(self, starts: Array, curves: Floats, splits: Array) -> Iterator[tuple[Floats, Array, Array]]:
+        if not len(self._steady):
+            return
+        length, curves = curves.shape[1], curves.astype(np.float32)
+        scores, components = (
+            _stretches(series, starts, length) for series in (self._steady, self._components)
+        )
+        for scan in distribution.scans(scores, components, splits, curves):
+            yield scan.evidence - self._search_cost(length), scan.splits, scan.witnesses
+
+
+def _stretches(series: Array, starts: Array, length: int) -> Array:
+    return np.ascontiguousarray(sliding_window_view(series, length, axis=1).transpose(1, 0, 2)[starts])
