@@ -1,6 +1,7 @@
 """How the inner loops are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numba
@@ -17,5 +18,7 @@ FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
 
 def compiled(function: Function) -> Function:
     """Compile on first use and cache on disk. The code runs without the interpreter's lock."""
-    jit = numba.njit(cache=True, nogil=True, fastmath=FASTMATH, error_model="numpy")
-    return cast(Function, jit(function))
+    jitted = numba.njit(nogil=True, fastmath=FASTMATH, error_model="numpy")(function)
+    with suppress(RuntimeError):  # Nowhere to write: every run compiles.
+        jitted.enable_caching()
+    return cast(Function, jitted)

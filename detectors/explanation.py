@@ -19,6 +19,8 @@ _OF_VALUES: dict[Measure, Callable[[Floats], Any]] = {
     "p90": lambda values: np.quantile(values, 0.9),
     "p99": lambda values: np.quantile(values, 0.99),
 }
+# A level that moves by this many deviations is the news, whatever else moved with it.
+PLAIN_SHIFT = 1.0
 # With this share of the values tied at the median, the median hides most of what happens.
 TIED_SHARE = 0.2
 # The 99th percentile is noisier than the others, so its movement counts for less.
@@ -76,19 +78,28 @@ def _choose_measure(
     old, new = present(before[:, column]), present(after[:, column])
     if aspect == "missing" or not (len(old) and len(new)):
         return "missing", "missing", None
+    is_flag = np.isin(np.concatenate([old, new]), (0, 1)).all()
+    if _level_moved(old, new, 0.0 if is_flag else PLAIN_SHIFT) or (is_flag and aspect != "relation"):
+        aspect = "level"
     if aspect == "relation":
         moved = np.abs(_correlations(after, column) - _correlations(before, column))
         moved[column] = -1
         return aspect, "correlation", int(np.argmax(moved))
-    if np.isin(np.concatenate([old, new]), (0, 1)).all():
-        return "level", "mean", None  # A flag has only its rate to change.
     if aspect == "spread":
         return aspect, "deviation", None
     if aspect == "shape":
         moves = {q: w * abs(_OF_VALUES[q](new) - _OF_VALUES[q](old)) for q, w in _QUANTILE_WEIGHTS.items()}
         return aspect, max(moves, key=moves.__getitem__), None
     tied = np.count_nonzero(old == np.median(old)) > max(TIED_SHARE * len(old), 1)
-    return aspect, "mean" if tied else "median", None
+    return aspect, "mean" if tied or is_flag else "median", None
+
+
+def _level_moved(old: Floats, new: Floats, least: float) -> bool:
+    """Whether the mean moved by `least` deviations, and clearly: three standard errors."""
+    old, new = (np.clip(side, *np.quantile(side, [0.01, 0.99], method="nearest")) for side in (old, new))
+    with np.errstate(over="ignore", invalid="ignore"):
+        error = np.sqrt(old.var() / len(old) + max(old.var(), new.var()) / len(new))
+        return bool(abs(new.mean() - old.mean()) > max(least * old.std(), 3 * error))
 
 
 def _correlations(rows: Floats, column: int) -> Floats:

@@ -6,8 +6,8 @@ import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
 from detectors.gram import gaussian, squared_distances
+from detectors.online.history import BLOCK
 from detectors.online.ranks import as_points
-from detectors.online.restlessness import BLOCK
 from detectors.online.scan import contrast, power_sums, score_shapes
 from detectors.online.scores import Layout, Scorer, layout
 from detectors.online.tails import spread_out
@@ -15,13 +15,13 @@ from detectors.online.window import gaussian_evidence, gaussian_law, inverse_ban
 
 LATEST_BLOCKS = 4
 LATEST = LATEST_BLOCKS * BLOCK  # How many of the latest rows are compared, and the most spheres.
-SAMPLE_ROWS = 96  # Raw rows kept, to say what the baseline was like.
+SAMPLE_ROWS = 64  # Raw rows kept, to say what the baseline was like.
 # Fields whose long means vary more than this many times as much as independent ones' stay out
 # of the distances, where they would blur the others.
 STEADY_RATIO = 3.0
 
 
-@dataclass
+@dataclass(slots=True)
 class Spheres:
     """Spheres round half of the baseline. The other half shows which ones a healthy sample fills."""
 
@@ -44,7 +44,7 @@ class Spheres:
         return cls(squared_radii, inside.any(axis=0), crowding, np.full(len(centres), -LATEST))
 
 
-@dataclass
+@dataclass(slots=True)
 class Baseline:
     scorer: Scorer
     sample: Floats
@@ -56,13 +56,18 @@ class Baseline:
     discount: Array  # Per score, and last for the points: the inverse of the long-run variance ratio.
     law: Floats
     spheres: Spheres
+    # As of the last block:
+    distance: float = 0.0  # d_k
+    evidence: float = 0.0  # Of the two-sample test.
+    emptied: float = 0.0  # The spheres' evidence.
 
     @classmethod
     def of(cls, rows: Floats, ratios: Floats) -> "Baseline":
-        """A baseline for a stream whose fields have these long-run variance ratios."""
+        """A baseline for a stream whose scores have these long-run variance ratios."""
         shape = layout(rows.shape[1])
-        scorer = Scorer.fit(rows, np.zeros((rows.shape[1], 2)))
-        columns = np.flatnonzero(ratios <= STEADY_RATIO)
+        scorer = Scorer.fit(rows)
+        by_field = shape.by_field(ratios)
+        columns = np.flatnonzero(by_field <= STEADY_RATIO)
         sample = as_points(scorer.score(spread_out(rows, 2 * LATEST)), shape.levels[columns])
         centres, others = sample[: len(sample) // 2], sample[len(sample) // 2 :]
         kernel_sums = np.zeros((LATEST_BLOCKS + 1, LATEST_BLOCKS + 1))
@@ -72,7 +77,7 @@ class Baseline:
         powers = np.zeros((LATEST_BLOCKS + 1, 4, len(shape.kind)), np.float32)
         for start in range(0, len(rows), 16 * BLOCK):
             powers[-1] += power_sums(scorer.score(rows[start : start + 16 * BLOCK]))
-        discount = 1 / np.append(shape.worst(ratios), ratios[columns].max(initial=1))
+        discount = 1 / np.append(ratios, by_field[columns].max(initial=1))
         return cls(
             scorer,
             spread_out(rows, SAMPLE_ROWS),
@@ -89,10 +94,10 @@ class Baseline:
     @property
     def sizes(self) -> tuple[int, int]:
         """How many centres and how many of the latest rows the kernel test compares."""
-        return len(self.points) - LATEST, min(int(self.counts[0]), LATEST)
+        return len(self.points) - LATEST, min(max(int(self.counts[0]), 1), LATEST)
 
-    def compare(self, block: Floats, shape: Layout) -> tuple[float, float, float]:
-        """Takes one more block. Returns d_k, the two-sample evidence and the spheres' evidence."""
+    def compare(self, block: Floats, shape: Layout) -> None:
+        """Takes one more block."""
         scores, spheres = self.scorer.score(block), self.spheres
         arrivals = as_points(scores, shape.levels[self.columns])
         scale = inverse_bandwidth(len(self.columns))
@@ -108,7 +113,8 @@ class Baseline:
         by_score = _take_scores(scores, self.counts, self.powers, self.discount, shape.penalty)
         by_kernel = gaussian_evidence(squared_mmd, *self.sizes, self.law, float(self.discount[-1]))
         by_spheres = _emptied(self.counts[0], spheres.last_hit, spheres.filled, spheres.crowding)
-        return squared_mmd**0.5, max(by_score, by_kernel), by_spheres * float(self.discount[-1])
+        self.distance, self.evidence = squared_mmd**0.5, max(by_score, by_kernel)
+        self.emptied = by_spheres * float(self.discount[-1])
 
 
 @compiled

@@ -1,6 +1,7 @@
 """The online detector: three tests on one stream, and one change for whichever fires first."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from math import inf, sqrt
 from typing import Literal
 
@@ -10,21 +11,21 @@ from numpy.typing import ArrayLike
 from detectors.bounds import two_sample_bound
 from detectors.compiled import Array, Floats
 from detectors.online.baseline import LATEST
-from detectors.online.diagnosis import Diagnosis, diagnose, effect_size, excursion_end, returns_to
-from detectors.online.memory import Memory
-from detectors.online.restlessness import BLOCK, STEP, scale_of
+from detectors.online.diagnosis import Diagnosis, diagnose, effect_size, exceedance, excursion_end
+from detectors.online.history import BLOCK, STEP
+from detectors.online.memory import NEVER, Memory
+from detectors.online.prediction import best_filters, long_run_ratio
 from detectors.online.results import Change, Status
 from detectors.online.scores import Scorer
 from detectors.online.season import Season
-from detectors.online.settings import DETECTORS, Settings, as_rows
+from detectors.online.settings import DETECTORS, EXCEEDANCE_PENALTY, GAUSSIAN_PENALTY, Settings, as_rows
 from detectors.online.state import flatten, rebuild
 
-WARM_UP = 3 * BLOCK
-SETTLING = 32  # Rows after an alarm before the new state is learnt, at the next block.
 RECHECK = 16  # Rows before a change that fell short of `min_effect` is looked at again.
-PINNED_RATIO = 12.0  # However slowly a field wanders, it counts against a pinned baseline.
-CLEARING = 0.25  # A stream is back at its pinned baseline below this share of the threshold.
+CLEARING = 0.5  # A stream is back at its pinned baseline below this share of the threshold.
 WARINESS = 3.0  # How much more a field must drift for the next alarm, after each one.
+DEPENDENT_RETURN = 2.0  # And more again where rows lean on their neighbours.
+RETURN_MARGIN = 2.0  # A false alarm passes at once too, so the end of a burst needs more evidence.
 
 
 class ChangeDetector:
@@ -58,7 +59,7 @@ class ChangeDetector:
     ) -> None:
         pinned = None if baseline is None else as_rows(baseline, "baseline")
         self._settings = Settings(window, threshold, alpha, tuple(detectors), pinned, min_effect, season)
-        self._memory = Memory.empty(self._settings, 0 if pinned is None else pinned.shape[1], WARM_UP)
+        self._memory = Memory.empty(self._settings, 0 if pinned is None else pinned.shape[1])
         self.false_alarm_every = false_alarm_every
 
     @property
@@ -78,29 +79,27 @@ class ChangeDetector:
         makes no difference.
         """
         batch, memory = as_rows(rows, "rows"), self._memory
-        if batch.shape[1] != memory.ring.shape[1] and len(batch):
+        if batch.shape[1] != memory.history.width and len(batch):
             memory.widen(batch.shape[1], self._settings)
         if memory.season is None:
             return self._take(batch)
-        clock = (
-            memory.count + np.arange(len(batch)) if times is None else np.asarray(times, float).reshape(-1)
-        )
+        clock = memory.history.count + np.arange(len(batch)) if times is None else np.ravel(times)
         if len(clock) != len(batch) or not np.isfinite(clock).all():
             raise ValueError(f"times must hold one finite number for each of the {len(batch)} rows")
         return self._take_seasonal(batch, clock / self._settings.season, memory.season)
 
     def status(self) -> Status:
-        memory = self._memory
-        statistics = {name: self._statistic(name) for name in self._settings.detectors}
-        thresholds = {name: self._threshold(name) for name in self._settings.detectors}
-        return Status(memory.count, memory.fitted > 0, statistics, thresholds, self._bound(), memory.differs)
+        memory, readings = self._memory, {name: self._reading(name) for name in self._settings.detectors}
+        statistics, thresholds = ({name: pair[i] for name, pair in readings.items()} for i in range(2))
+        watching = memory.fitted > 0
+        return Status(memory.history.count, watching, statistics, thresholds, self._bound(), memory.differs)
 
     def state(self) -> dict[str, Array]:
         """All that has been learnt, as plain arrays."""
         return flatten(self._memory) | {"settings": self._settings.fingerprint()}
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        """Carry on from a `state`. Only `false_alarm_every`, `detectors` and `min_effect` may have changed."""
+        """Carries on from a `state`. `false_alarm_every`, `detectors` and `min_effect` may have changed."""
         self._settings.check_fits(state["settings"])
         self._memory = rebuild(Memory, state)
 
@@ -110,159 +109,164 @@ class ChangeDetector:
             seasonal = season.shape.any(axis=0)
             count = season.learn(rows, cycles)
             if (season.shape.any(axis=0) != seasonal).any():
-                self._memory.start_afresh(self._settings, WARM_UP)
-            changes += self._take(rows[:count] - season.offsets(cycles[:count]), cycles[:count])
+                self._memory.start_afresh(self._settings)
+            offsets, first = season.offsets(cycles[:count]), self._memory.history.count
+            for change in self._take(rows[:count] - offsets):
+                changes.append(_in_season(change, offsets[change.detected_index - first]))
             rows, cycles = rows[count:], cycles[count:]
         return changes
 
-    def _take(self, rows: Floats, cycles: Floats | None = None) -> list[Change]:
+    def _take(self, rows: Floats) -> list[Change]:
         """Feeds the rows block by block, so that all work happens at fixed indices."""
-        memory = self._memory
+        memory, history = self._memory, self._memory.history
         changes: list[Change] = []
-        taken = 0
-        while taken < len(rows):
-            taken += memory.append(rows[taken:], None if cycles is None else cycles[taken:])
-            if memory.count - memory.scanned >= STEP:
+        while len(rows):
+            rows = rows[history.append(rows) :]
+            if history.count - memory.scanned >= STEP:
                 changes += self._scan()
-                if memory.count % BLOCK == 0:
+                if history.count % BLOCK == 0:
                     changes += self._end_block()
         return changes
 
     def _scan(self) -> list[Change]:
-        memory = self._memory
-        end = memory.count - memory.count % STEP
-        first, memory.scanned = memory.scanned, end
+        memory, history = self._memory, self._memory.history
+        first, end = memory.scanned, history.count - history.count % STEP
+        memory.scanned = end
         if (regime := memory.regime) is None:
             return []
-        scores = regime.score(memory.slice(first, end), first)
-        while len(scores):
-            limit = self._limits["scores"] if first >= memory.recheck else inf
-            until = len(scores) if first >= memory.recheck else memory.recheck - first
-            taken = regime.scan.run(scores[:until], first, memory.layout, memory.past, 0, limit)
+        scores = regime.score(history.open_block, first % BLOCK, end - first)
+        limit = self._limits["scan"] if self._settings.scans_scores else inf
+        while first < end:
+            taken = regime.scan.run(scores, first, memory.layout, memory.past, limit=limit)
             first, scores = first + taken, scores[taken:]
-            evidence, age = regime.scan.best
+            evidence, age = regime.scan.best.tolist()
             if evidence > limit and (changes := self._alarm("scan", first, int(age))):
                 return changes
         return []
 
     def _end_block(self) -> list[Change]:
-        memory = self._memory
+        memory, count = self._memory, self._memory.history.count
         changes = self._slow_tests()
-        memory.past.advance(memory.count)
-        if memory.count >= memory.refit:
-            if memory.regime is None and memory.alarmed > memory.start:
-                changes += self._close_excursion()
-            memory.fit(self._settings)
+        memory.past.advance(count // BLOCK)
+        if count >= memory.refit:
+            burst = None
+            if memory.regime is None and (ended := self._burst_end()) is not None:
+                changes += ended
+                burst, memory.start = memory.changed, memory.earlier_start
+            memory.fit(self._settings, burst)
         return changes
 
     def _slow_tests(self) -> list[Change]:
-        memory, settings = self._memory, self._settings
-        regime, baseline = memory.regime, memory.baseline
-        age = LATEST
-        if regime is not None:
-            age = regime.slide(settings, memory.past)
-        if baseline is not None:
-            distance, two_sample, sphere = baseline.compare(
-                memory.slice(memory.count - BLOCK, memory.count), memory.layout
-            )
-            memory.evidence[:] = distance if settings.exact else two_sample, sphere
-        if regime is None:
-            return []
-        ratios = {name: self._statistic(name) / self._threshold(name) for name in settings.detectors}
-        firing = [name for name, ratio in ratios.items() if ratio > 1]
+        memory, settings, count = self._memory, self._settings, self._memory.history.count
+        age = memory.regime.slide(settings, memory.past) if memory.regime else 0
+        if memory.baseline:
+            memory.baseline.compare(memory.history.open_block, memory.layout)
+        if settings.baseline is None:
+            memory.extremes.compare(memory.history.open_block)
+        firing, known = [], False
         if settings.baseline is not None:
-            ratio = max(ratios.get("two_sample", 0), ratios.get("sphere", 0))
-            known = memory.differs or memory.count - memory.alarmed < settings.window
-            firing = [name for name in firing if name == "scan" or not known]
-            memory.differs = (ratio > 1 and known) or (memory.differs and ratio**2 > CLEARING)
-        if not firing:
-            return []
-        return self._alarm(firing[0], memory.count, age if firing[0] == "scan" else LATEST)
+            # The scan has already told of a difference that follows its alarm.
+            known = memory.differs or count - memory.changed < settings.window
+            level, memory.differs = CLEARING if memory.differs else 1, False
+        for name in settings.detectors:
+            statistic, threshold = self._reading(name)
+            if known and name != "scan":
+                memory.differs |= statistic > level * threshold
+            elif statistic > threshold and memory.regime:
+                firing.append(name)
+        return self._alarm(firing[0], count, age if firing[0] == "scan" else LATEST) if firing else []
 
     def _alarm(self, name: str, end: int, hint: int) -> list[Change]:
+        """The change that a detector saw, about `hint` rows before `end`, unless it is too small."""
         memory, settings = self._memory, self._settings
-        rows = memory.recent(settings.window, end)
-        if name == "scan" and memory.regime is not None:
-            scores = memory.regime.scorer.started_at(rows).score(rows)
-            discount = memory.past.discount[min(scale_of(hint), len(memory.past.discount) - 1)]
-            oldest = 4 * hint + BLOCK
-        else:
-            assert memory.baseline is not None
-            oldest, rows = len(rows), np.concatenate([memory.baseline.sample, rows])
-            scores, discount = memory.baseline.scorer.score(rows), memory.baseline.discount[:-1]
-        found = diagnose(rows, scores, discount, hint, oldest)
-        before = rows[: -found.age] if name == "scan" else rows[: len(rows) - oldest]
-        # Two standard errors keep a small change from passing on a lucky start.
+        if end < memory.recheck:
+            return []
+        rows = memory.history.rows(max(memory.start, end - settings.window), end)
+        extremes, baseline = memory.extremes, memory.baseline
         if (
-            settings.min_effect
-            and effect_size(found.fields, before) - 2 / sqrt(found.age) < settings.min_effect
+            name == "two_sample"
+            and not settings.exact
+            and extremes.greatest - EXCEEDANCE_PENALTY > self._limits[name]
+        ):
+            found = exceedance(rows, extremes.beyond, extremes.evidence)
+            before = rows[: -found.age]
+        elif name != "scan" and baseline:
+            before, rows = baseline.sample, np.concatenate([baseline.sample, rows])
+            scores = baseline.scorer.score(rows)
+            found = diagnose(rows, scores, baseline.discount[:-1], hint, len(rows) - len(before), before)
+        else:
+            assert memory.regime
+            scores = memory.regime.scorer.started_at(rows).score(rows)
+            found = diagnose(rows, scores, memory.past.discount_at(hint), hint, 4 * hint + BLOCK)
+            before = rows[: -found.age]
+        # Two standard errors keep a small change from passing on a lucky start.
+        if settings.min_effect and effect_size(found.fields, before) < settings.min_effect + 2 / sqrt(
+            found.age
         ):
             memory.recheck = end + RECHECK
             return []
-        change = self._change(name, end, found, self._statistic(name), before)
+        change = self._change(name, end, found, self._reading(name), before)
         if name != "scan":
             memory.wariness[[field.column for field in found.fields]] *= WARINESS
             memory.differs = settings.baseline is not None
-        memory.restart(change.change_index, end, end + SETTLING, settings)
+        memory.restart(change.change_index, end, settings)
         return [change]
 
-    def _close_excursion(self) -> list[Change]:
-        """If the last change is over already, resumes the state before it, and learns that such things happen."""
-        memory = self._memory
-        rows = memory.slice(
-            max(memory.earlier_start, memory.count - memory.depth(self._settings.window)), memory.count
-        )
-        origin = memory.count - len(rows)
-        first = memory.start - origin
-        if first < BLOCK // 2:
+    def _burst_end(self) -> list[Change] | None:
+        """If the last change is over already: the change back, where the evidence for it is strong."""
+        memory, settings, count = self._memory, self._settings, self._memory.history.count
+        if memory.changed == -NEVER or not settings.scans_scores:
+            return None
+        rows = memory.history.rows(memory.earlier_start, count)
+        first, seen = (index - count + len(rows) for index in (memory.changed, memory.start))
+        if first < BLOCK // 2 or count - memory.changed >= settings.window:
+            return None
+        scores = Scorer.fit(rows[:first]).score(rows)
+        end, evidence = excursion_end(scores, first, seen)
+        if evidence <= self._limits["scan"]:
+            return None
+        ratio = long_run_ratio(best_filters(memory.filter_evidence)).max()
+        if evidence <= RETURN_MARGIN * np.clip(ratio, 1, DEPENDENT_RETURN) * self._limits["scan"]:
+            memory.departures.keep(int(np.count_nonzero(memory.departures.indices < memory.changed)))
             return []
-        scores = Scorer.fit(rows[:first], np.zeros((rows.shape[1], 2))).score(rows)
-        if (ended := excursion_end(scores, first, memory.alarmed - origin)) is None:
-            return []
-        end, evidence = ended
-        found = diagnose(
-            rows[first:],
-            scores[first:],
-            np.ones(scores.shape[1], np.float32),
-            len(rows) - end,
-            len(rows) - first - 1,
-        )
-        memory.learn_from, memory.start = memory.start, memory.earlier_start
-        if evidence <= self._limits["scores"]:
-            return []
-        return [self._change("scan", memory.count, found, self._settings.on_scale(evidence), rows[first:end])]
+        undiscounted = np.ones(scores.shape[1], np.float32)
+        found = diagnose(rows[first:], scores[first:], undiscounted, len(rows) - end, len(rows) - first)
+        reading = settings.on_scale(evidence), settings.on_scale(self._limits["scan"])
+        return [self._change("scan", count, found, reading, rows[first:end])]
 
-    def _change(self, name: str, end: int, found: Diagnosis, statistic: float, before: Floats) -> Change:
-        memory = self._memory
+    def _change(
+        self, name: str, end: int, found: Diagnosis, reading: tuple[float, float], before: Floats
+    ) -> Change:
         index, interval = end - found.age, (end - found.ages[1], end - found.ages[0])
-        undone = next((i for i, rows in memory.departures() if returns_to(found.fields, rows)), None)
-        memory.note_change(index, before, undone)
-        fields = memory.in_season(found.fields, index)
-        return Change(
-            index, end - 1, interval, name, statistic, self._threshold(name), self._bound(), fields, undone
-        )
+        undone = self._memory.departures.note(index, found.fields, before)
+        return Change(index, end - 1, interval, name, *reading, self._bound(), found.fields, undone)
 
-    def _statistic(self, name: str) -> float:
-        memory, settings = self._memory, self._settings
-        if name != "scan":
-            value = float(memory.evidence[DETECTORS.index(name) - 1])
-            return value if settings.exact and name == "two_sample" else settings.on_scale(value)
-        if memory.regime is None:
-            return 0.0
-        if settings.exact:
-            return memory.regime.statistic
-        joint = memory.regime.statistic + self._limits["scores"] - self._limits["gaussian"]
-        return settings.on_scale(max(memory.regime.scan.best[0], joint))
-
-    def _threshold(self, name: str) -> float:
-        baseline, settings = self._memory.baseline, self._settings
-        if not settings.exact or name == "sphere":
-            return settings.on_scale(self._limits[name])
+    def _reading(self, name: str) -> tuple[float, float]:
+        """A detector's statistic and threshold, both on the scale of d_k."""
+        settings, regime, baseline = self._settings, self._memory.regime, self._memory.baseline
         if name == "scan":
-            return self._bound()
-        sizes = (LATEST, LATEST) if baseline is None else baseline.sizes
-        return two_sample_bound(sizes[0], max(sizes[1], 1), alpha=settings.alpha)
+            if settings.exact:
+                return regime.statistic if regime else 0.0, self._bound()
+            evidence = max(regime.scan.best[0], regime.statistic - GAUSSIAN_PENALTY) if regime else 0.0
+        elif name == "two_sample" and settings.exact:
+            sizes = baseline.sizes if baseline else (LATEST, LATEST)
+            return baseline.distance if baseline else 0.0, two_sample_bound(*sizes, alpha=settings.alpha)
+        elif name == "two_sample":
+            exceedance = self._memory.extremes.greatest - EXCEEDANCE_PENALTY if regime else 0.0
+            evidence = max(baseline.evidence if baseline else 0.0, exceedance)
+        else:
+            evidence = baseline.emptied if baseline else 0.0
+        return settings.on_scale(evidence), settings.on_scale(self._limits[name])
 
     def _bound(self) -> float:
         regime, settings = self._memory.regime, self._settings
         return settings.bound(len(regime.window.points) if settings.exact and regime else settings.window)
+
+
+def _in_season(change: Change, offsets: Floats) -> Change:
+    """The change with its levels as they stand at that time of the cycle."""
+    fields = []
+    for field in change.fields:
+        offset = float(offsets[field.column]) * (field.aspect in ("level", "shape"))
+        fields.append(replace(field, before=field.before + offset, after=field.after + offset))
+    return replace(change, fields=tuple(fields))

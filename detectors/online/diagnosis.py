@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
-from detectors.explanation import Aspect, FieldChange, describe, measured, present
+from detectors.explanation import Aspect, FieldChange, describe, present
 from detectors.online import scores as kinds
+from detectors.online.history import BLOCK
 from detectors.online.scan import SHORTEST_HEAD, contrast, power_sums, score_shapes
 from detectors.online.scores import Layout, layout
 
@@ -20,7 +21,7 @@ NOISE = 3.0  # A squared deviate that tells nothing about a field.
 _ASPECTS: dict[Aspect, tuple[tuple[int, ...], float, int | None]] = {
     # aspect: (kinds of score, weight, its pooled score)
     "missing": ((kinds.MISSING,), 3.0, None),
-    "level": ((kinds.LEVEL,), 2.2, 0),
+    "level": ((kinds.LEVEL,), 1.8, 0),
     "spread": ((kinds.SPREAD,), 1.4, 1),
     "shape": ((kinds.HUMPS, kinds.SKEW, kinds.FAR), 1.0, None),
     "relation": ((kinds.PAIR,), 1.0, 2),
@@ -36,19 +37,36 @@ class Diagnosis:
     fields: tuple[FieldChange, ...]
 
 
-def diagnose(rows: Floats, scores: Array, discount: Array, hint: int, oldest: int) -> Diagnosis:
-    """Finds the change among the last `oldest` rows, given that a test saw one of about age `hint`."""
+def diagnose(
+    rows: Floats, scores: Array, discount: Array, hint: int, oldest: int, before: Floats | None = None
+) -> Diagnosis:
+    """Finds the change among the last `oldest` rows, given that a test saw one of about age `hint`.
+
+    It is described against the rows `before`, by default all those that precede it.
+    """
     shape = layout(rows.shape[1])
     oldest = max(min(oldest, len(rows) - SHORTEST_HEAD // 2), 1)
     squares = _contrasts(scores, oldest) * discount
-    # Each score may or may not have changed, so each adds the log of (1 + its odds).
-    likelihood = np.logaddexp(0, squares / 2 - shape.penalty).sum(axis=1)
+    # Each field may or may not have changed, so each adds the log of (1 + the odds of its best score).
+    odds = np.maximum.reduceat(squares / 2 - shape.penalty, np.append(0, shape.levels), axis=1)
+    likelihood = np.logaddexp(0, odds).sum(axis=1)
     likelihood -= HINT_PULL * np.abs(np.log(np.arange(1, oldest + 1) / hint))
     age = int(np.argmax(likelihood)) + 1
     plausible = np.flatnonzero(likelihood >= likelihood.max() - INTERVAL_DROP) + 1
-    evidence, aspects = _attribute(squares[age - 1], shape)
-    fields = describe(rows[:-age], rows[-age:], evidence, aspects)
+    # Rows that scatter more than before have a mean that strays more, with no change of level.
+    levels, moved = np.append(0, shape.levels), squares[age - 1]
+    moved[levels] /= np.clip(scores[-age:, levels].var(axis=0), 1, 3) ** 1.5
+    evidence, aspects = _attribute(moved, shape)
+    fields = describe(rows[:-age] if before is None else before, rows[-age:], evidence, aspects)
     return Diagnosis(age, (int(plausible[0]), int(plausible[-1])), fields)
+
+
+def exceedance(rows: Floats, beyond: Array, evidence: Floats) -> Diagnosis:
+    """The change that the latest rows marked `beyond` make: they alone are its after."""
+    beyond = beyond[-len(rows) + 1 :]
+    age = len(beyond) - int(np.argmax(beyond))
+    fields = describe(rows[:-age], rows[-len(beyond) :][beyond], evidence, ["level"] * len(evidence))
+    return Diagnosis(age, (age, min(age + BLOCK // 4, len(rows))), fields)
 
 
 @compiled
@@ -103,24 +121,11 @@ def effect_size(fields: tuple[FieldChange, ...], before: Floats) -> float:
     return max(effects)
 
 
-# A change returns to an earlier state if that state lies this far along the change's own movement.
-RETURN_RANGE = (0.55, 1.5)
-
-
-def returns_to(fields: tuple[FieldChange, ...], earlier: Floats) -> bool:
-    """Whether a change with these fields brings the stream back to where the `earlier` rows were."""
-    moved = [field for field in fields if field.after != field.before]
-    targets = np.array([measured(earlier, field.column, field.measure, field.partner) for field in moved])
-    before, after, shares = np.array([(f.before, f.after, f.share) for f in moved]).reshape(-1, 3).T
-    along = np.clip(np.nan_to_num((targets - before) / (after - before)), -1, 3) @ shares
-    return bool(RETURN_RANGE[0] * shares.sum() < along < RETURN_RANGE[1] * shares.sum())
-
-
 SHORTEST_RETURN = 12  # Rows of the old state that show an excursion to be over.
 
 
-def excursion_end(scores: Array, first: int, seen: int) -> tuple[int, float] | None:
-    """If the change in rows `first` to `seen` has since passed: the row where it ended, and the evidence."""
+def excursion_end(scores: Array, first: int, seen: int) -> tuple[int, float]:
+    """Where the change in rows `first` to `seen` ended, and the evidence that it did."""
     before = scores[:first]
     centred = (scores[first:] - before.mean(axis=0)) / np.maximum(before.std(axis=0), 0.1)
     moved = centred[: seen - first].mean(axis=0)
@@ -130,6 +135,6 @@ def excursion_end(scores: Array, first: int, seen: int) -> tuple[int, float] | N
     length = int(np.argmax(np.cumsum(way - 0.5))) + 1
     rest = way[length:]
     if len(rest) < SHORTEST_RETURN or rest.mean() > 0.25:
-        return None
+        return len(scores), 0.0
     gap = way[:length].mean() - rest.mean()
-    return first + length, float(gap**2 / (1 / length + 1 / len(rest)) / (2 * max(rest.var(), 1 / 12)))
+    return first + length, float(gap**2 / (1 / length + 1 / len(rest)) / (2 * max(rest.var(), 1 / 6)))

@@ -7,30 +7,39 @@ The forecast is an ARMA(1,1) filter: next = decay·forecast + gain·error. It sp
 import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
+from detectors.online.ranks import MIDDLE, normal_scores, quantile_knots, tie_tolerance
 
 FILTERS = np.array(
-    [(0.0, 0.0), (0.3, 0.3), (0.5, 0.5)]
+    [(0.0, 0.0), (0.0, -0.6), (-0.4, -0.4), (0.3, 0.3), (0.5, 0.5)]
     + [(decay, decay * share) for decay in (0.7, 0.8, 0.9, 0.96, 1.0) for share in (1.0, 0.6, 0.3, 0.15)]
     + [(0.96, 0.07), (1.0, 0.07), (1.0, 0.03)]
 )
 # Log-likelihood that a filter must gain over independence; noise alone seldom gains as much.
 DEPENDENCE_EVIDENCE = 6.0
-# A short stretch of a wandering field looks as if it returned to its mean, so wander gets a head start.
-WANDER_PREFERENCE = 3.0
-_HANDICAPS = DEPENDENCE_EVIDENCE * (FILTERS[:, 0] > 0) - WANDER_PREFERENCE * (FILTERS[:, 0] == 1) * (
-    FILTERS[:, 1] > 0.1
-)
+# Taking wander for a return to the mean floods, and the reverse only delays. So wander gets a bonus
+# per row, and back the log-likelihood that the others gain from a stretch's own mean.
+WANDER_BONUS = 0.008
+CENTRING_BIAS = 3.0
+_WANDERS = (FILTERS[:, 0] == 1) & (FILTERS[:, 1] > 0.1)
 
 
-def filter_gains(scores: Array) -> Floats:
-    """The log-likelihood per row that each filter gains over independence, as (fields, filters)."""
+def filter_gains(rows: Floats) -> Floats:
+    """The log-likelihood per row that each filter gains over independence, as (filter, field)."""
+    knots = quantile_knots(rows)
+    scores = normal_scores(rows, knots)
     errors = _squared_errors(np.ascontiguousarray((scores - scores.mean(axis=0)).T)) + 1e-3
-    return np.asarray(np.log(errors[:, :1] / errors) / 2)
+    gains = np.log(errors[:, :1] / errors) / 2 + _WANDERS * (WANDER_BONUS + CENTRING_BIAS / len(rows))
+    # Taking a forecast from a flag or a small count would break its ties, and rank mere rounding.
+    tied = (
+        np.diff(knots[:, MIDDLE - 2 : MIDDLE + 3])
+        <= np.array([[tie_tolerance(knots, f)] for f in range(len(knots))])
+    ).sum(axis=1) >= 2
+    return np.where(tied[:, None], np.minimum(gains, 0), gains).T
 
 
 def best_filters(evidence: Floats) -> Floats:
     """Each field's (decay, gain), from the log-likelihoods gathered so far."""
-    return np.asarray(FILTERS[np.argmax(evidence - _HANDICAPS, axis=1)])
+    return np.asarray(FILTERS[np.argmax(evidence - DEPENDENCE_EVIDENCE * (FILTERS[:, 1:] != 0), axis=0)])
 
 
 def long_run_ratio(filters: Floats) -> Floats:

@@ -13,6 +13,9 @@ MIDDLE = KNOTS // 2
 SPACING = EDGE / MIDDLE
 _PROBABILITIES = np.array([(1 + erf(z / sqrt(2))) / 2 for z in np.linspace(-EDGE, EDGE, KNOTS)])
 
+JITTER = 0.01  # Of the bulk's width. A reading of 31.998 is the 32 of a coarse sensor.
+ROUNDING = 1e-6  # Of the range. Stored rows have single precision, and their ties must survive it.
+
 # Kernel points are scores stored in one byte each, in units of 1/50.
 BYTE_SCALE = 50
 
@@ -25,13 +28,24 @@ def quantile_knots(rows: Floats) -> Floats:
 
 
 @compiled
+def tie_tolerance(knots: Floats, field: int) -> float:
+    """How near two values must be to count as one."""
+    bulk, whole = (
+        knots[field, MIDDLE + 2] - knots[field, MIDDLE - 2],
+        knots[field, KNOTS - 1] - knots[field, 0],
+    )
+    return float(JITTER * bulk + ROUNDING * whole)
+
+
+@compiled
 def normal_score(value: float, knots: Floats, field: int) -> float:
     """Interpolates between the knots. A value tied with several gets their middle; a missing one, 0."""
     below = 0
     reached = 0
+    tolerance = tie_tolerance(knots, field)
     for k in range(KNOTS):
-        below += knots[field, k] < value
-        reached += knots[field, k] <= value
+        below += knots[field, k] < value - tolerance
+        reached += knots[field, k] <= value + tolerance
     if np.isnan(value + knots[field, 0]):
         return 0.0
     if below < reached or below == 0 or below == KNOTS:

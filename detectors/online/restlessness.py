@@ -8,22 +8,34 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detectors.compiled import Array, compiled
+from detectors.compiled import Array, Floats, compiled
+from detectors.online.history import BLOCK, STEP, widened
+from detectors.online.scores import Layout
 
-STEP = 4  # Observations between two looks of the scan.
-BLOCK = 64  # Observations between two rounds of the slower work: learning, Gram rows and the baseline.
+# The constants were chosen on the scenarios and the real data of `benchmarks.alarms`.
+MEMORY = 10_000  # Observations over which mean squares fade. Peaks last twice as long, to span rare bursts.
+NOISE_ALLOWANCE = 3.0  # Standard errors of excess that chance explains.
+CAUTION = np.float32(1.5)  # A restless score has heavier tails than its variance shows.
+GROWTH = 1.4  # With the scale, excess doubles under slow wander and stays put under short memory.
+PRIOR_STRETCHES = 6.0  # How many independent stretches it takes to outweigh that guess.
+USUAL_PEAK = np.float32(36)  # Independent data stay below this squared deviate.
+PEAK_SLOPE = np.float32(1 / 20)  # Holds a repeat of the highest peak below the threshold.
+PEAK_DILUTION = np.float32(0.6)  # What a burst leaves of its peak at twice the scale.
+GREATEST_PEAK_RATIO = np.float32(10)  # However bad the bursts, a step that outlasts them is seen.
+BURST_PEAK = 20.0  # A score with a lower peak took no part in a burst.
+BURST_EMPHASIS = 2.0  # A burst that raised an alarm counts this much more, and adds to those before it.
 
-MEMORY = 16_000  # Observations over which the past fades: long enough to span rare bursts.
-NOISE_ALLOWANCE = 2.0  # Standard errors of excess that chance explains.
-CAUTION = 2.0  # A restless score has heavier tails than its variance shows.
-PRIOR_STRETCHES = 6.0  # The weight, in independent stretches, of what the shorter scales suggest.
-GROWTH = 1.6  # Excess doubles with the scale under slow wander, and stays put under short memory.
-USUAL_PEAK = 20.0  # The squared deviate that independent data reach now and then.
+# A field that wanders has seldom shown all its moves in its first thousand rows. Until then it is
+# suspected of more, and so, by these shares, are fields with short memory and the steady ones beside it.
+YOUTH_ROWS, YOUTH_POWER, YOUTH_BY_SCALE = 900.0, 2.75, -0.3
+SHORT_MEMORY_SHARE, NEIGHBOUR_SHARE = 0.15, 0.3
+# A field that is restless in one respect, such as its spread, has heavier tails in the others.
+SPILL, SPILL_SCALE = 0.1, 2
 
-# Planes of `Restlessness.history`. A stretch waits in NEW, then OLD, so that a change in progress
-# cannot raise its own threshold.
+# Stages of `history`. A stretch waits in NEW, then OLD, so that a change cannot raise its own threshold.
 NEW, OLD, LEARNT = range(3)
 SQUARES, PEAKS = range(2)
+WHILE_YOUNG, LASTING = range(2)
 
 
 @compiled
@@ -35,63 +47,97 @@ def scale_of(rows: int) -> int:
     return scale
 
 
-@dataclass
+@dataclass(slots=True)
 class Restlessness:
     history: Array  # (stage, squares or peaks, scale, score)
     looks: Array  # (stage, scale): how many contrasts the squares add up.
+    suspicion: Array  # (while young or lasting, score): excess variance that is expected, not seen.
     discount: Array  # (scale, score), at most 1.
 
     @classmethod
     def unknown(cls, window: int, scores: int) -> "Restlessness":
-        scales = (window // STEP).bit_length()
-        history = np.zeros((3, 2, scales, scores), np.float32)
-        return cls(history, np.zeros((3, scales), np.float32), np.ones((scales, scores), np.float32))
+        scales = max(scale_of(window // 2) + 1, SPILL_SCALE + 1)
+        history, looks = np.zeros((3, 2, scales, scores), np.float32), np.zeros((3, scales), np.float32)
+        return cls(history, looks, np.zeros((2, scores), np.float32), np.ones((scales, scores), np.float32))
 
     def widen(self, scores: int) -> None:
-        added = scores - self.discount.shape[1]
-        self.history = np.pad(self.history, [(0, 0)] * 3 + [(0, added)])
-        self.discount = np.pad(self.discount, [(0, 0), (0, added)], constant_values=1)
+        self.history, self.suspicion = widened(self.history, scores, 0), widened(self.suspicion, scores, 0)
+        self.discount = widened(self.discount, scores, 1)
 
-    def advance(self, observations: int) -> None:
+    def discount_at(self, rows: int) -> Array:
+        return np.asarray(self.discount[min(scale_of(rows), len(self.discount) - 1)])
+
+    def suspect(self, filters: Floats, shape: Layout) -> None:
+        """Sets what is expected of fields with these forecast filters."""
+        decay, gain = filters.T
+        wandering = (decay > 0.95) | (np.abs(gain) < decay / 2)
+        own = np.where(wandering, 1, SHORT_MEMORY_SHARE * decay)
+        self.suspicion[WHILE_YOUNG] = shape.worst(np.maximum(own, NEIGHBOUR_SHARE * wandering.mean()))
+        looks = max(self.looks[LEARNT, SPILL_SCALE], 1)
+        squares = shape.by_field(self.history[LEARNT, SQUARES, SPILL_SCALE]) / looks
+        excess = squares - _by_chance(_stretches(looks, SPILL_SCALE))
+        self.suspicion[LASTING] = shape.worst(np.clip(SPILL * excess, 0, 1))
+
+    def advance(self, block: int) -> None:
         """Call after each block: learns from the stretches that have waited long enough."""
-        _learn(self.history, self.looks, self.discount, observations // BLOCK)
+        _learn(self.history, self.looks, self.suspicion, self.discount, block)
 
-    def learn_all(self) -> None:
+    def learn_now(self, burst: bool) -> None:
+        if burst:
+            peaks = self.history[NEW, PEAKS]
+            peaks += (peaks > BURST_PEAK) * ((BURST_EMPHASIS - 1) * peaks + 2 * self.history[LEARNT, PEAKS])
         self.advance(0)
         self.advance(0)
 
     def drop_waiting(self) -> None:
-        self.history[:LEARNT] = 0
-        self.looks[:LEARNT] = 0
+        self.history[:LEARNT] = self.looks[:LEARNT] = 0
 
 
 @compiled
-def _learn(history: Array, looks: Array, discount: Array, block: int) -> None:
-    scores = discount.shape[1]
-    shorter = np.zeros(scores, np.float32)
+def _stretches(looks: float, scale: int) -> float:
+    """How many independent stretches these looks amount to. Two marks look at each scale."""
+    return looks / (3 << scale) + 1e-3
+
+
+@compiled
+def _by_chance(stretches: float) -> float:
+    return float(1 + NOISE_ALLOWANCE * np.sqrt(2 / stretches))
+
+
+@compiled
+def _promote(history: Array, looks: Array, scale: int, fade: np.float32) -> None:
+    looks[LEARNT, scale] = fade * looks[LEARNT, scale] + looks[OLD, scale]
+    looks[OLD, scale], looks[NEW, scale] = looks[NEW, scale], 0
+    for plane in (SQUARES, PEAKS):
+        new, old, learnt = (
+            history[NEW, plane, scale],
+            history[OLD, plane, scale],
+            history[LEARNT, plane, scale],
+        )
+        slower = np.sqrt(fade)
+        for k in range(len(new)):
+            learnt[k] = max(slower * learnt[k], old[k]) if plane == PEAKS else fade * learnt[k] + old[k]
+            old[k], new[k] = new[k], 0
+
+
+@compiled
+def _learn(history: Array, looks: Array, suspicion: Array, discount: Array, block: int) -> None:
+    one = np.float32(1)
+    excess, peak = np.zeros(discount.shape[1], np.float32), np.zeros(discount.shape[1], np.float32)
     for scale in range(len(discount)):
-        rows = 1.5 * (STEP << scale)
-        wait = max(1, (STEP << scale) // BLOCK)
-        squares, peaks = history[LEARNT, SQUARES, scale], history[LEARNT, PEAKS, scale]
-        if block % wait == 0:
-            fade = np.float32(np.exp(-wait * BLOCK / max(MEMORY, 50 * rows)))
-            looks[LEARNT, scale] = fade * looks[LEARNT, scale] + looks[OLD, scale]
-            looks[OLD, scale], looks[NEW, scale] = looks[NEW, scale], 0
-            for k in range(scores):
-                squares[k] = fade * squares[k] + history[OLD, SQUARES, scale, k]
-                peaks[k] = max(fade * peaks[k], history[OLD, PEAKS, scale, k])
-            for plane in range(2):
-                old, new = history[OLD, plane, scale], history[NEW, plane, scale]
-                for k in range(scores):
-                    old[k], new[k] = new[k], 0
-        stretches = looks[LEARNT, scale] * STEP / rows / 2 + 1e-3
-        mean = np.float32(1 / max(looks[LEARNT, scale], 1.0))
-        chance = np.float32(1 + NOISE_ALLOWANCE * np.sqrt(2 / stretches))
-        trust = np.float32(stretches / (stretches + PRIOR_STRETCHES))
-        for k in range(scores):
-            seen = np.float32(CAUTION) * (squares[k] * mean - chance)
-            expected = shorter[k] * (np.float32(GROWTH) * (np.float32(1) - trust) + trust)
-            shorter[k] = max(seen, expected)
-            discount[scale, k] = np.float32(1) / max(
-                np.float32(1) + shorter[k], peaks[k] / np.float32(USUAL_PEAK)
+        wait = max(STEP << scale, BLOCK)
+        if block % (wait // BLOCK) == 0:
+            _promote(history, looks, scale, np.float32(np.exp(-wait / max(MEMORY, 75 * wait))))
+        youth = (YOUTH_ROWS / max(looks[LEARNT, 0] * STEP, 100)) ** YOUTH_POWER
+        young = np.float32(youth * 2 ** (YOUTH_BY_SCALE * (scale - 2)))
+        stretches = _stretches(looks[LEARNT, scale], scale)
+        growth = np.float32(1 + (GROWTH - 1) * PRIOR_STRETCHES / (stretches + PRIOR_STRETCHES))
+        chance, per_look = np.float32(_by_chance(stretches)), one / max(looks[LEARNT, scale], one)
+        squares, peaks, row = history[LEARNT, SQUARES, scale], history[LEARNT, PEAKS, scale], discount[scale]
+        for k in range(len(row)):
+            excess[k] = max(CAUTION * (squares[k] * per_look - chance), growth * excess[k])
+            peak[k] = max(peaks[k], PEAK_DILUTION * peak[k])
+            by_squares = one + max(excess[k], suspicion[LASTING, k]) + young * suspicion[WHILE_YOUNG, k]
+            row[k] = one / max(
+                by_squares, min(one + (peak[k] - USUAL_PEAK) * PEAK_SLOPE, GREATEST_PEAK_RATIO)
             )

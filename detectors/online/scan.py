@@ -9,14 +9,14 @@ from functools import lru_cache
 import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
-from detectors.online.restlessness import NEW, PEAKS, SQUARES, STEP, Restlessness, scale_of
+from detectors.online.history import STEP
+from detectors.online.restlessness import NEW, PEAKS, SQUARES, Restlessness, scale_of
 from detectors.online.scores import Layout
 from detectors.online.tails import quadratic_evidence, quadratic_law, spread_out, unskewed
 
 SHORTEST_HEAD = 12  # Rows that must precede a split.
 LEAST_VARIANCE = np.float32(1e-4)  # Below this a score is constant, and its movement is rounding.
-# The sum over all fields' levels takes the place of one score, the last of the pooled ones but free.
-JOINT_PENALTY = 1.5
+JOINT_PENALTY = 1.5  # Deducted from the evidence of all levels together, as from each score its own.
 
 
 @lru_cache(maxsize=16)
@@ -31,7 +31,7 @@ def _schedule(window: int) -> Array:
     return np.array(marks)
 
 
-@dataclass
+@dataclass(slots=True)
 class Scan:
     schedule: Array
     ages: Array  # Rows since each mark was set.
@@ -54,7 +54,14 @@ class Scan:
         return cls(schedule, np.zeros(len(schedule), np.int64), sums, moments, law, np.zeros(2))
 
     def run(
-        self, scores: Array, first: int, layout: Layout, past: Restlessness, look_from: int, limit: float
+        self,
+        scores: Array,
+        first: int,
+        layout: Layout,
+        past: Restlessness,
+        *,
+        look_from: int = 0,
+        limit: float = np.inf,
     ) -> int:
         """Takes whole steps, from observation `first`, until evidence passes `limit`. Returns the rows taken."""
         return _run(
@@ -86,7 +93,7 @@ def _absorb(scores: Array, step: int, schedule: Array, ages: Array, sums: Array,
 
 @compiled
 def score_shapes(moments: Array, shapes: Array) -> None:
-    """Fills in each score's inverse deviation, its skew, and the skew that its kurtosis acts like."""
+    """Fills in each score's inverse deviation, and the skew that its upper and its lower tail act like."""
     for k in range(moments.shape[1]):
         mean, second, third, fourth = moments[0, k], moments[1, k], moments[2, k], moments[3, k]
         square = mean * mean
@@ -96,9 +103,11 @@ def score_shapes(moments: Array, shapes: Array) -> None:
         central = (
             fourth - np.float32(4) * mean * third + square * (np.float32(6) * second - np.float32(3) * square)
         )
-        unexplained = central * inverse * inverse - np.float32(4) - np.float32(1.5) * skew * skew
-        shapes[1, k] = skew
-        shapes[2, k] = np.sqrt(max(unexplained, np.float32(0))) / np.float32(2)
+        # Kurtosis that the skew does not explain means jumps on both sides, so neither is short.
+        unexplained = central * inverse * inverse - np.float32(3.5) - np.float32(1.2) * skew * skew
+        jumps = np.float32(0.5) * np.sqrt(max(unexplained, np.float32(0)))
+        shapes[1, k] = max(skew + jumps, min(skew + np.float32(4) * jumps, jumps))
+        shapes[2, k] = min(skew - jumps, max(skew - np.float32(4) * jumps, -jumps))
 
 
 @compiled
@@ -112,7 +121,8 @@ def contrast(tail: Array, m: int, whole: Array, n: int, shapes: Array, squares: 
     lopsided = (np.float32(1) - np.float32(2) * share) * weight
     for k in range(len(squares)):
         t = (tail[k] - share * whole[k]) * shapes[0, k] * weight
-        deviate = unskewed(t, shapes[1, k] * lopsided + np.copysign(shapes[2, k] * weight, t))
+        rising, falling = shapes[1, k], shapes[2, k]
+        deviate = unskewed(t, (rising if t * lopsided > 0 else falling) * lopsided)
         squares[k] = deviate * deviate
 
 
@@ -136,7 +146,7 @@ def _run(
             m, n = ages[mark], ages[oldest]
             if n - m < SHORTEST_HEAD:
                 continue
-            scale = scale_of(min(m, 2 * (n - m)))
+            scale = min(scale_of(min(m, 2 * (n - m))), len(discount) - 1)
             contrast(sums[mark], m, sums[oldest], n, shapes, squares)
             looks[NEW, scale] += 1
             seen, peaks, discounts = history[NEW, SQUARES, scale], history[NEW, PEAKS, scale], discount[scale]

@@ -10,7 +10,7 @@ import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
 from detectors.online.prediction import CENTRE, DECAY, FORECAST, GAIN, HIGH, LOW, forecast_errors
-from detectors.online.ranks import KNOTS, MIDDLE, normal_score, quantile_knots
+from detectors.online.ranks import KNOTS, MIDDLE, ROUNDING, normal_score, quantile_knots
 
 # Kinds of score. The first six are each field's own, in this order.
 LEVEL, SPREAD, HUMPS, SKEW, FAR, MISSING, PAIR, POOLED = range(8)
@@ -25,6 +25,7 @@ PAIR_CLIP = np.float32(1.6)  # Keeps the tails of a product light.
 POOLED_CLIP = np.float32(4.0)  # Keeps a spike in all fields at once from counting as many.
 # The part of the false alarms that each kind may spend. Changes of level are the commonest.
 BUDGET = np.array([0.3, 0.08, 0.08, 0.03, 0.03, 0.03, 0.05, 0.3])
+OVERLAP_POWER = 0.17  # The scores of few fields overlap, and so raise fewer false alarms than their number.
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,10 @@ class Layout:
     partner: Array  # The other field of a pair, else the field again.
     levels: Array  # Where each field's LEVEL score stands.
     penalty: Array  # Evidence deducted from each score for being one of many.
+
+    def by_field(self, per_score: Array) -> Array:
+        """For each field, the greatest value among its own scores."""
+        return np.asarray(per_score[self.levels[:, None] + np.arange(OWN_SCORES)].max(axis=1))
 
     def worst(self, per_field: Floats) -> Floats:
         """For each score, the greatest value among the fields that it is made of."""
@@ -51,11 +56,13 @@ def layout(width: int) -> Layout:
         scores += [(kind, field, field) for kind in range(OWN_SCORES)]
         scores += [(PAIR, field, other) for other in range(0 if field < FULLY_PAIRED else field - 1, field)]
     kind, fields, partners = np.array(scores).T.copy()
-    penalty = np.log(np.bincount(kind)[kind] / BUDGET[kind]).astype(np.float32)
+    penalty = np.log(np.bincount(kind)[kind] / BUDGET[kind] * max(width, 1) ** OVERLAP_POWER).astype(
+        np.float32
+    )
     return Layout(kind, fields, partners, np.flatnonzero(kind == LEVEL), penalty)
 
 
-@dataclass
+@dataclass(slots=True)
 class Scorer:
     """Turns rows into scores: forecast errors, their normal scores, and functions of those."""
 
@@ -63,14 +70,14 @@ class Scorer:
     knots: Floats
 
     @classmethod
-    def fit(cls, rows: Floats, filters: Floats) -> "Scorer":
+    def fit(cls, rows: Floats, filters: Floats | float = 0.0) -> "Scorer":
         knots = quantile_knots(rows)
         model = np.zeros((rows.shape[1], 6))
         model[:, CENTRE] = np.nan_to_num(knots[:, MIDDLE])
         model[:, [DECAY, GAIN]] = filters
         # The errors' range and the errors depend on each other; two rounds settle both.
         knots = knots - model[:, [CENTRE]]
-        for _ in range(2 if filters.any() else 0):
+        for _ in range(2 if np.any(filters) else 0):
             model[:, HIGH] = np.nan_to_num(knots[:, -1] - knots[:, 0]) / 2
             model[:, LOW] = -model[:, HIGH]
             knots = quantile_knots(forecast_errors(rows, _started(model, rows)))
@@ -115,7 +122,7 @@ def _score(rows: Floats, model: Floats, knots: Floats, count: int) -> Array:
         at = POOLED_SCORES
         total, squares, absent = np.float32(0), np.float32(0), np.float32(0)
         for f in range(width):
-            error, middle = errors[i, f], knots[f, MIDDLE]
+            error, low, middle, high = errors[i, f], knots[f, 0], knots[f, MIDDLE], knots[f, KNOTS - 1]
             z = np.float32(normal_score(error, knots, f))
             present = np.float32(not np.isnan(error))
             half = middle + (error - middle) / FAR_FACTOR
@@ -123,7 +130,7 @@ def _score(rows: Floats, model: Floats, knots: Floats, count: int) -> Array:
             scores[i, at + SPREAD] = z * z - present
             scores[i, at + HUMPS] = _wave(z * np.float32(0.47) + np.float32(0.25)) * present
             scores[i, at + SKEW] = _wave(z * np.float32(0.35))
-            scores[i, at + FAR] = (half < knots[f, 0]) | (half > knots[f, KNOTS - 1])
+            scores[i, at + FAR] = abs(half - (low + high) / 2) > (high - low) * (0.5 + ROUNDING)
             scores[i, at + MISSING] = one - present
             at += OWN_SCORES
             clipped[f] = min(max(z, -PAIR_CLIP), PAIR_CLIP)

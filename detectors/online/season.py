@@ -23,7 +23,7 @@ def _trimmed_mean(values: Floats, share: float) -> Floats:
         return np.asarray(np.where(kept, ordered, 0).sum(axis=0) / kept.sum(axis=0))
 
 
-@dataclass
+@dataclass(slots=True)
 class Season:
     """Times are given in cycles. The last field of `buffer`, `sums` and `cycles` is the time within the bin."""
 

@@ -1,7 +1,8 @@
 """The online detector's settings, checked once, and the thresholds that follow from them."""
 
 from dataclasses import dataclass
-from math import inf, isfinite, log, sqrt
+from functools import cached_property
+from math import isfinite, log, sqrt
 from zlib import crc32
 
 import numpy as np
@@ -18,7 +19,9 @@ EDGE_SHARE = 10  # Theorem 6 searches the splits from a tenth of the window to n
 
 # Evidence must pass log(false_alarm_every) plus these. They allow for how often each test looks and how
 # much its looks overlap, and were set so that independent streams keep the promise with room to spare.
-MARGINS = {"scores": -2.0, "gaussian": -2.0, "two_sample": -2.0, "sphere": -3.0}
+MARGINS = {"scan": -2.0, "two_sample": -2.0, "sphere": -3.0}
+EXCEEDANCE_PENALTY = 2.0  # It looks at the range once in so many rows, and so has no overlap to gain from.
+GAUSSIAN_PENALTY = 2.0  # The scan spends most of its false alarms on the scores, which find changes sooner.
 
 
 def as_rows(values: ArrayLike, name: str) -> Floats:
@@ -62,9 +65,13 @@ class Settings:
                 f"{self.bound(self.window):.4f} and d_k never exceeds √2. Use a window of 1000, or 'calibrated'"
             )
 
-    @property
+    @cached_property
     def exact(self) -> bool:
         return self.threshold == "bound"
+
+    @cached_property
+    def scans_scores(self) -> bool:
+        return "scan" in self.detectors and not self.exact
 
     def bound(self, n: int) -> float:
         edge = max(n // EDGE_SHARE, 2)
@@ -81,11 +88,7 @@ class Settings:
             raise ValueError(
                 f"false_alarm_every must be at least {LEAST_RUN_LENGTH}, not {false_alarm_every}"
             )
-        limits = {name: log(false_alarm_every) + margin for name, margin in MARGINS.items()}
-        limits["scan"] = limits["scores"]
-        if self.exact or "scan" not in self.detectors:
-            limits["scores"] = inf
-        return limits
+        return {name: log(false_alarm_every) + margin for name, margin in MARGINS.items()}
 
     def fingerprint(self) -> Array:
         pinned = -1 if self.baseline is None else crc32(np.ascontiguousarray(self.baseline).data)

@@ -6,8 +6,8 @@ import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
 from detectors.gram import admit, evict, split_discrepancies, squared_distances
+from detectors.online.history import BLOCK
 from detectors.online.ranks import BYTE_SCALE
-from detectors.online.restlessness import BLOCK
 from detectors.online.tails import quadratic_evidence, quadratic_law, spread_out
 
 SHORTEST_SIDE = 16  # Fewer rows are too far from the limit law.
@@ -34,7 +34,7 @@ def gaussian_evidence(squared_mmd: float, n: int, m: int, law: Floats, discount:
     return min(quadratic_evidence(excess, law), EVIDENCE_PER_ROW * np.sqrt(excess * min(n, m) / 2))
 
 
-@dataclass
+@dataclass(slots=True)
 class GramWindow:
     """The latest points, oldest first, each with its kernel sums over those before and after it."""
 

@@ -1,0 +1,48 @@
+"""The states that a stream has left, to tell when it comes back to one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from detectors.compiled import Array, Floats
+from detectors.explanation import FieldChange, measured
+from detectors.online.tails import spread_out
+
+KEPT = 4
+SAMPLE_ROWS = 48
+# A change returns to an earlier state if that state lies this far along the change's own movement.
+RETURN_RANGE = (0.55, 1.5)
+
+
+@dataclass(slots=True)
+class Departures:
+    indices: Array  # Of the changes not yet undone.
+    samples: Floats  # For each, rows from before it.
+
+    @classmethod
+    def none(cls, width: int) -> "Departures":
+        return cls(np.empty(0, np.int64), np.empty((0, SAMPLE_ROWS, width)))
+
+    def note(self, index: int, fields: tuple[FieldChange, ...], before: Floats) -> int | None:
+        """Takes a change, and returns the index of the one that it undoes, if any."""
+        for at in reversed(range(len(self.indices))):
+            if _returns_to(fields, self.samples[at]):
+                undone = int(self.indices[at])
+                self.keep(at)
+                return undone
+        sample = np.resize(spread_out(before, SAMPLE_ROWS), (1, SAMPLE_ROWS, before.shape[1]))
+        self.indices = np.append(self.indices, index)[-KEPT:]
+        self.samples = np.concatenate([self.samples, sample])[-KEPT:]
+        return None
+
+    def keep(self, count: int) -> None:
+        self.indices, self.samples = self.indices[:count], self.samples[:count]
+
+
+def _returns_to(fields: tuple[FieldChange, ...], earlier: Floats) -> bool:
+    moved = [field for field in fields if field.after != field.before]
+    targets = np.array([measured(earlier, field.column, field.measure, field.partner) for field in moved])
+    before, after, shares = np.array([(f.before, f.after, f.share) for f in moved]).reshape(-1, 3).T
+    with np.errstate(over="ignore", invalid="ignore"):
+        along = np.clip(np.nan_to_num((targets - before) / (after - before)), -1, 3) @ shares
+    return bool(RETURN_RANGE[0] * shares.sum() < along < RETURN_RANGE[1] * shares.sum())
