@@ -27,8 +27,8 @@ def grafana_rule(rule: Json, route: Json) -> Json:
         "noDataState": "OK",
         "execErrState": "Error",
         "for": rule.get("for", "0s"),
-        "labels": rule["labels"],
-        "annotations": {name: _template(text) for name, text in rule["annotations"].items()},
+        "labels": _templates(rule["labels"]),
+        "annotations": _templates(rule["annotations"]),
         # Routing on the rule leaves the notification policies of an existing Grafana alone.
         "notification_settings": route | {"group_by": ["grafana_folder", *route["group_by"]]},
     }
@@ -39,9 +39,12 @@ def _step(model: Json, source: str, seconds: int) -> Json:
     return {"refId": model["refId"], "datasourceUid": source, "relativeTimeRange": span, "model": model}
 
 
-def _template(text: str) -> str:
+def _templates(texts: dict[str, str]) -> dict[str, str]:
     """Without `$`, which some versions of Grafana take for an environment variable."""
-    return text.replace("$labels", ".Labels").replace("$value", ".Values.A.Value")
+    return {
+        name: text.replace("$labels", ".Labels").replace("$value", ".Values.A.Value")
+        for name, text in texts.items()
+    }
 
 
 class _Dumper(yaml.SafeDumper):

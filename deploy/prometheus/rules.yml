@@ -4,19 +4,22 @@ groups:
   - name: shiftwatch
     rules:
       # Without `instance`, a key that moves in a rebalance stays the same alert.
-      # If the records have no time, the scrape's stands in.
+      # The value is 0 if the records have no time.
       - alert: ShiftwatchChange
         expr: |
           floor(max by (job, key, field) (
             shiftwatch_last_change_info * ignoring (field, detector) group_left ()
-              (shiftwatch_last_change_timestamp_seconds or timestamp(shiftwatch_alarm))
+              (shiftwatch_last_change_timestamp_seconds or 0 * shiftwatch_alarm)
             and ignoring (field, detector) shiftwatch_alarm == 1
           ))
-        labels: {severity: warning}
+        labels: &dated
+          severity: warning
+          # Makes each occurrence a new alert. Alertmanager would take a key's second change for a repeat.
+          since: "{{ if $value }}{{ humanizeTimestamp $value }}{{ end }}"
         annotations:
           summary: >-
-            Key {{ printf "%q" $labels.key }} has changed, mostly in {{ printf "%q" $labels.field }},
-            since {{ humanizeTimestamp $value }}
+            Key {{ printf "%q" $labels.key }} has changed, mostly in {{ printf "%q" $labels.field }}
+            {{- if $value }}, since {{ humanizeTimestamp $value }}{{ end }}
 
       # The daemon judges silence by each key's own pace. A stuck daemon is ShiftwatchDown's business.
       - alert: ShiftwatchKeyStale
@@ -26,7 +29,7 @@ groups:
             shiftwatch_state{state="stale"} * ignoring (key, state) group_left shiftwatch_ready
           ) == 1
         for: 5m
-        labels: {severity: warning}
+        labels: *dated
         annotations:
           summary: Key {{ printf "%q" $labels.key }} has sent nothing since {{ humanizeTimestamp $value }}
 
@@ -62,7 +65,7 @@ groups:
       - alert: ShiftwatchDataLost
         expr: |
           floor(max by (job, instance) (shiftwatch_last_loss_timestamp_seconds)) > 0 > time() - 15 * 60
-        labels: {severity: warning}
+        labels: *dated
         annotations:
           summary: >-
             {{ $labels.instance }} found records or a snapshot lost at {{ humanizeTimestamp $value }}.

@@ -44,12 +44,23 @@ tests:
         alertname: ShiftwatchChange
         eval_time: 10m
         exp_alerts:
-          - exp_labels: {job: shiftwatch, key: checkout, field: latency_ms, severity: warning}
+          - exp_labels: {job: shiftwatch, key: checkout, field: latency_ms, severity: warning, since: "1970-01-01 00:09:30 +0000 UTC"}
             exp_annotations:
               summary: Key "checkout" has changed, mostly in "latency_ms", since 1970-01-01 00:09:30 +0000 UTC
       - {<<: *change, eval_time: 12m}
       - {<<: *change, eval_time: 14m}
       - {alertname: ShiftwatchChange, eval_time: 15m}
+
+  - name: a second change of the same field, while the alarm is up, is a new alert
+    interval: 1m
+    input_series:
+      - {series: 'shiftwatch_alarm{job="shiftwatch",instance="a",key="k"}', values: _ 1x4}
+      - {series: 'shiftwatch_last_change_timestamp_seconds{job="shiftwatch",instance="a",key="k"}', values: _ 50 50 170x2}
+      - {series: 'shiftwatch_last_change_info{job="shiftwatch",instance="a",key="k",field="x",detector="scan"}', values: _ 1x4}
+    promql_expr_test:
+      - expr: count(count_over_time(ALERTS{alertname="ShiftwatchChange"}[5m]))
+        eval_time: 5m
+        exp_samples: [{value: 2}]
 
   - name: a change in records that have no time
     interval: 1m
@@ -61,7 +72,7 @@ tests:
         eval_time: 2m
         exp_alerts:
           - exp_labels: {job: shiftwatch, key: k, field: x, severity: warning}
-            exp_annotations: {summary: 'Key "k" has changed, mostly in "x", since 1970-01-01 00:02:00 +0000 UTC'}
+            exp_annotations: {summary: 'Key "k" has changed, mostly in "x"'}
 
   - name: a silent key is stale, and one that another instance still hears is not
     interval: 1m
@@ -78,7 +89,7 @@ tests:
       - alertname: ShiftwatchKeyStale
         eval_time: 11m
         exp_alerts:
-          - exp_labels: {job: shiftwatch, key: silent, severity: warning}
+          - exp_labels: {job: shiftwatch, key: silent, severity: warning, since: "1970-01-01 00:01:00 +0000 UTC"}
             exp_annotations: {summary: Key "silent" has sent nothing since 1970-01-01 00:01:00 +0000 UTC}
 
   - name: a backlog that stays
@@ -132,7 +143,7 @@ tests:
       - alertname: ShiftwatchDataLost
         eval_time: 1m
         exp_alerts:
-          - exp_labels: {job: shiftwatch, instance: a, severity: warning}
+          - exp_labels: {job: shiftwatch, instance: a, severity: warning, since: "1970-01-01 00:00:30 +0000 UTC"}
             exp_annotations: {summary: a found records or a snapshot lost at 1970-01-01 00:00:30 +0000 UTC. Its log says which}
       - {alertname: ShiftwatchDataLost, eval_time: 16m}
 

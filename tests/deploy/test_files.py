@@ -50,7 +50,7 @@ def test_grafanas_rules_are_grouped_over_keys_and_refer_to_what_is_provisioned()
         assert rule["notification_settings"]["group_by"] == ["grafana_folder", "alertname", "job"]
         assert rule["notification_settings"]["receiver"] == contact["name"]
         assert rule["data"][0]["datasourceUid"] == source["uid"]
-        assert "$" not in rule["annotations"]["summary"]
+        assert "$" not in str(rule["labels"] | rule["annotations"])
 
 
 def test_an_alarm_outlasts_the_wait_for_its_notification():

@@ -22,7 +22,7 @@ groups:
         expr: |
           floor(max by (job, key, field) (
             shiftwatch_last_change_info * ignoring (field, detector) group_left ()
-              (shiftwatch_last_change_timestamp_seconds or timestamp(shiftwatch_alarm))
+              (shiftwatch_last_change_timestamp_seconds or 0 * shiftwatch_alarm)
             and ignoring (field, detector) shiftwatch_alarm == 1
           ))
         instant: true
@@ -44,9 +44,10 @@ groups:
     for: 0s
     labels:
       severity: warning
+      since: '{{ if .Values.A.Value }}{{ humanizeTimestamp .Values.A.Value }}{{ end }}'
     annotations:
-      summary: Key {{ printf "%q" .Labels.key }} has changed, mostly in {{ printf "%q" .Labels.field }}, since {{
-        humanizeTimestamp .Values.A.Value }}
+      summary: Key {{ printf "%q" .Labels.key }} has changed, mostly in {{ printf "%q" .Labels.field }} {{- if .Values.A.Value
+        }}, since {{ humanizeTimestamp .Values.A.Value }}{{ end }}
     notification_settings:
       receiver: shiftwatch
       group_by:
@@ -94,6 +95,7 @@ groups:
     for: 5m
     labels:
       severity: warning
+      since: '{{ if .Values.A.Value }}{{ humanizeTimestamp .Values.A.Value }}{{ end }}'
     annotations:
       summary: Key {{ printf "%q" .Labels.key }} has sent nothing since {{ humanizeTimestamp .Values.A.Value }}
     notification_settings:
@@ -242,6 +244,7 @@ groups:
     for: 0s
     labels:
       severity: warning
+      since: '{{ if .Values.A.Value }}{{ humanizeTimestamp .Values.A.Value }}{{ end }}'
     annotations:
       summary: '{{ .Labels.instance }} found records or a snapshot lost at {{ humanizeTimestamp .Values.A.Value
         }}. Its log says which'
