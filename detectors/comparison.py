@@ -110,7 +110,7 @@ def _block_mmd(scores: Array, n: int, memories: Floats, alpha: float, rng: np.ra
 
 def _block_features(rows: Array, edges: Array, rng: np.random.Generator) -> Floats:
     """Each block's sum of centred features φ, for which φ(x)·φ(y) estimates k(x, y)."""
-    widths = median_bandwidth(evenly(rows, CHUNK_ROWS)) * np.resize(BANDWIDTHS, FREQUENCIES)
+    widths = median_bandwidth(rows) * np.resize(BANDWIDTHS, FREQUENCIES)
     frequencies = (rng.standard_normal((rows.shape[1], FREQUENCIES)) * np.sqrt(2 / widths)).astype(np.float32)
     sums = np.zeros((len(edges) - 1, 2, FREQUENCIES))
     for block, start, stop in zip(sums, edges, edges[1:], strict=False):

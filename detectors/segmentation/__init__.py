@@ -57,7 +57,10 @@ def segment(z: ArrayLike, *, alpha: float = 0.05) -> list[Boundary]:
     sequence, threshold = Sequence(rows), -log(alpha)
     findings = Search(sequence, threshold).run()
     if findings:
-        drifting = np.array([drifts(scores, _edges(findings, len(rows))) for scores in sequence.scores])
+        edges = _edges(findings, len(rows))
+        drifting = np.array(
+            [drifts(*views, edges) for views in zip(sequence.scores, sequence.paths, strict=True)]
+        )
         if drifting.any():
             sequence.set_drifting(drifting)
             findings = Search(sequence, threshold).run()

@@ -27,7 +27,7 @@ HOPELESS = 15.0  # No break is significant that gains less than this by least sq
 
 # Any real series is full of small kinks that are significant against their calm surroundings.
 # So a break counts only as far as it is prominent in the whole series, in one of two ways.
-SHARE_WORTH = 350.0  # In χ², for all of the series' variance: a break needs about 5% of it.
+SHARE_WORTH = 280.0  # In χ², for all of the series' variance: a break needs about 6% of it.
 ROW_WORTH = 3.0  # In χ², for each row that a sudden move lasts: a briefer one is an outlier.
 RECURRING = 0.975  # A move that comes every 40 rows is no surprise, however large.
 
@@ -154,7 +154,8 @@ def _likelihood_ratio(
     for i in range(len(residuals) - 1, 0, -1):
         residuals[i] -= rho * residuals[i - 1]
     residuals[0] = residuals[first] = 0.0
-    tails = (1 + max(tail_weight(residuals) ** 2 - 1, 0) / 3) ** (1 - rho / 2)
+    # Heavy tails count for less on a wandering path, where they are mostly other jumps.
+    tails = (1 + max(tail_weight(residuals) ** 2 - 1, 0) / 3) ** (1 - 0.75 * rho)
     borrowed = min(BORROWED, (whole - len(values)) / 12)
     noise = broken + borrowed * max(1 - (smooth - broken) / whole, 0)
     freedom = len(values) + borrowed - (5 if sloped else 3)

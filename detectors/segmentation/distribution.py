@@ -112,19 +112,20 @@ def _contrasts(features: Array, splits: Array, curves: Array, memories: Array) -
     for k, split in enumerate(splits):
         roots[k] = np.sqrt(n / (split * (n - split)))
         lopsided[k] = abs(n - 2 * split) / n * roots[k]
-    centred, sums, contrasts = np.empty(n, np.float32), np.zeros(n + 1), np.empty(len(splits))
+    centred, contrasts = np.empty(n, np.float32), np.empty(len(splits))
     for stretch in range(stretches):
         for feature in range(count):
-            variance = _centre(features[stretch, feature], centred, sums)
+            variance = _centre(features[stretch, feature], centred)
             if variance < 1e-8:
                 continue
-            gain = 0.0
+            gain = total = tails = 0.0
             for k in range(len(splits)):
-                contrasts[k] = sums[splits[k]] * roots[k]
+                total += _sum(centred[splits[k - 1] if k else 0 : splits[k]])
+                contrasts[k] = total * roots[k]
                 gain = max(gain, contrasts[k] ** 2)
-            tails = tail_weight(centred)
             if gain > NOTABLE * variance:
-                own, smooth = _memory(centred, sums, variance, curves)
+                tails = tail_weight(centred)
+                own, smooth = _memory(centred, variance, curves)
                 memories[stretch, feature] = max(memories[stretch, feature], own)
                 if smooth:
                     continue
@@ -132,36 +133,44 @@ def _contrasts(features: Array, splits: Array, curves: Array, memories: Array) -
             weight = weights[stretch, feature] = 1 / np.sqrt(variance * memory)
             for k in range(len(splits)):
                 raw = contrasts[k] * weight
-                z[stretch, feature, k] = np.copysign(np.sqrt(tempered(raw * raw, tails * lopsided[k])), raw)
+                size = np.sqrt(tempered(raw * raw, tails * lopsided[k])) if tails else abs(raw)
+                z[stretch, feature, k] = np.copysign(size, raw)
     return z, weights
 
 
 @compiled
-def _centre(values: Array, centred: Array, sums: Floats) -> float:
-    """Fill `centred`, and `sums` with its running total. Return the variance."""
-    n, total = len(values), 0.0
-    for i in range(n):
+def _sum(values: Array) -> float:
+    total = np.float32(0)
+    for i in range(len(values)):
         total += values[i]
-    for i in range(n):
-        centred[i] = values[i] - total / n
-    total = 0.0
-    for i in range(n):
-        total += centred[i]
-        sums[i + 1] = total
-    return dot(centred, centred) / n
+    return float(total)
 
 
 @compiled
-def _memory(centred: Array, sums: Floats, variance: float, curves: Array) -> tuple[float, bool]:
+def _centre(values: Array, centred: Array) -> float:
+    """Fill `centred`, and return the variance."""
+    total = 0.0
+    for i in range(len(values)):
+        total += values[i]
+    mean = np.float32(total / len(values))
+    for i in range(len(values)):
+        centred[i] = values[i] - mean
+    return dot(centred, centred) / len(values)
+
+
+@compiled
+def _memory(centred: Array, variance: float, curves: Array) -> tuple[float, bool]:
     """τ of what the best step leaves, and whether a polynomial fits better. Works in place."""
-    n, gain, split = len(centred), 0.0, SHORTEST
-    for i in range(SHORTEST, n - SHORTEST + 1):
-        if sums[i] ** 2 * n > gain * i * (n - i):
-            gain, split = sums[i] ** 2 * n / (i * (n - i)), i
+    n, split = len(centred), SHORTEST
+    gain = total = head = 0.0
+    for i in range(1, n - SHORTEST + 1):
+        total += centred[i - 1]
+        if i >= SHORTEST and total**2 * n > gain * i * (n - i):
+            gain, split, head = total**2 * n / (i * (n - i)), i, total
     curved, smooth = 0.0, False
     for degree in range(1, len(curves)):
         curved += dot(curves[degree], centred) ** 2 - TERM_COST * variance
         smooth |= curved > gain
     for i in range(n):
-        centred[i] -= sums[split] / split if i < split else sums[split] / (split - n)
+        centred[i] -= head / split if i < split else head / (split - n)
     return inflation(centred), smooth

@@ -3,33 +3,46 @@
 import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
+from detectors.dependence import inflation
 from detectors.segmentation.fits import TERM_COST, autoregression, fitted_line
 
 STEP_COST = 10.0  # In χ²: about what choosing a step's place and size gains by chance.
+ENDLESS = 0.25  # A memory of this share of the whole series leaves no distribution to speak of.
 PRIOR_ROWS = 10  # Of the overall noise level, added to each segment's own.
 
 
-def drifts(scores: Array, edges: Array) -> bool:
+def drifts(scores: Array, path: Floats, edges: Array) -> bool:
+    """Whether the steps at `edges` fail to account for a series, given as ranks and as a path."""
+    return inflation(_about_steps(path, edges)[0]) > ENDLESS * len(path) or _smoother_wins(scores, edges)
+
+
+def _about_steps(values: Floats, edges: Array) -> tuple[Floats, Floats]:
+    """The residuals, and the mean of each segment."""
+    means = np.add.reduceat(values, edges[:-1]) / np.diff(edges)
+    return values - np.repeat(means, np.diff(edges)), means
+
+
+def _smoother_wins(scores: Array, edges: Array) -> bool:
     """Whether exponential smoothing predicts the series better than the steps at `edges` do.
 
     Each segment has a bounded vote, so one great step cannot vouch for a run of small ones.
     """
     values, lengths = scores.astype(np.float64), np.diff(edges)
-    means = np.add.reduceat(values, edges[:-1]) / lengths
+    residuals, means = _about_steps(values, edges)
 
     def losses(errors: Floats) -> Floats:
         errors[1:] -= autoregression(errors, 0)[1] * errors[:-1]
         return np.add.reduceat(errors**2, edges[:-1])
 
-    stepped = losses(values - np.repeat(means, lengths))
+    stepped = losses(residuals)
     noise = (stepped + PRIOR_ROWS * stepped.sum() / len(values)) / (lengths + PRIOR_ROWS) + 1e-12
     gains = np.diff(means) ** 2 / noise[1:] / (1 / lengths[1:] + 1 / lengths[:-1])
     costs = np.append(0, np.minimum(gains / 2, STEP_COST))  # A step in other fields costs this one nothing.
     starts = [(means[0], 0.0, 0.0), (*fitted_line(values, 0, len(values), True), TERM_COST)]
-    for rate in 0.7 / 2 ** np.arange(np.log2(7 * lengths.max())):
+    for rate in 0.7 / 3 ** np.arange(np.log(7 * lengths.max()) / np.log(3)):
         for level, slope, cost in starts:
             votes = (losses(_smoothing_errors(values, level, slope, rate)) - stepped) / noise - costs
-            if np.minimum(votes, STEP_COST).sum() + cost < -STEP_COST / 2:
+            if np.clip(votes, -STEP_COST, STEP_COST).sum() + cost < -STEP_COST / 2:
                 return True
     return False
 

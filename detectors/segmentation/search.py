@@ -15,9 +15,10 @@ from detectors.segmentation.sequence import Finding, Sequence
 FEWEST_ROWS = 10
 NARROWEST = 16
 BATCH_VALUES = 2**16  # Small enough for a batch's features to stay in the cache.
-SLACK = 2.0  # A proposal may lack this much evidence, since its stretch was not cut to fit.
+SLACK = 2.0  # A proposal next to a known cut may lack this much evidence until it has been placed.
 HOME_COST = 3.0  # The further evidence that a cut needs to stand on its own stretch alone.
-ROUNDS = 3
+MOST_ROUNDS = 4
+BESIDE_CUTS = (24, 36, 54, 80, 120)
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Search:
     def __init__(self, sequence: Sequence, threshold: float) -> None:
         self._sequence, self._threshold = sequence, threshold
         self._cuts = [Cut(0, (0, 0)), Cut(sequence.length, (0, 0))]
+        self._tried: dict[int, set[int]] = {}  # The starts of the stretches of each length.
         self._examine = cache(sequence.examine)
 
     def run(self) -> list[Finding]:
@@ -40,12 +42,13 @@ class Search:
         while length < 0.75 * self._sequence.length:
             self._sweep(length)
             length *= 2
-        tried: set[tuple[int, int]] = set()
-        for _ in range(ROUNDS):
-            for start, stop in sorted(set(self._segments(FEWEST_ROWS)) - tried):
-                tried.add((start, stop))
-                self._propose(np.array([start]), stop - start)
+        for _ in range(MOST_ROUNDS):
+            while self._fill_in():
+                pass
+            before = [cut.index for cut in self._cuts]
             findings = self._prune()
+            if before == [cut.index for cut in self._cuts]:
+                break
         return findings
 
     def _segments(self, shortest: int) -> list[tuple[int, int]]:
@@ -56,14 +59,28 @@ class Search:
         covers = [
             np.linspace(a, b - length, ceil(2 * (b - a) / length) - 1) for a, b in self._segments(length)
         ]
-        starts = np.concatenate([[], *covers]).astype(int)
-        batch = BATCH_VALUES // (length * len(self._sequence.paths)) + 1
-        for first in range(0, len(starts), batch):
-            self._propose(starts[first : first + batch], length)
+        self._try([int(start) for cover in covers for start in cover], length, 0.0)
 
-    def _propose(self, starts: Array, length: int) -> None:
+    def _fill_in(self) -> bool:
+        """Try each segment whole, and short stretches against each cut, which untangles crowded changes."""
+        before = len(self._cuts)
+        for length in BESIDE_CUTS if before > 2 else ():
+            self._try([start for a, b in self._segments(length) for start in (a, b - length)], length, SLACK)
+        for start, stop in self._segments(FEWEST_ROWS):
+            self._try([start], stop - start, SLACK)
+        return len(self._cuts) > before
+
+    def _try(self, starts: list[int], length: int, slack: float) -> None:
+        tried = self._tried.setdefault(length, set())
+        fresh = np.array(sorted(set(starts) - tried))
+        tried.update(starts)
+        batch = BATCH_VALUES // (length * len(self._sequence.paths)) + 1
+        for first in range(0, len(fresh), batch):
+            self._propose(fresh[first : first + batch], length, slack)
+
+    def _propose(self, starts: Array, length: int, slack: float) -> None:
         evidence, splits = self._sequence.screen(starts, length)
-        for i in sorted(np.flatnonzero(evidence >= self._threshold - SLACK), key=lambda i: -evidence[i]):
+        for i in sorted(np.flatnonzero(evidence >= self._threshold - slack), key=lambda i: -evidence[i]):
             start = int(starts[i])
             place = bisect_right(self._cuts, start, key=lambda cut: cut.index)
             if self._cuts[place].index >= start + length:

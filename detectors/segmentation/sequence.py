@@ -11,17 +11,20 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from detectors.compiled import Array, Floats
+from detectors.dependence import inflation
 from detectors.features import leading_components, surprise
 from detectors.samples import gapless, normal_scores
 from detectors.segmentation import breaks, distribution
 from detectors.segmentation.fits import polynomials
 from detectors.segmentation.location import locate
 
-# The break ratio has about three degrees of freedom. These allow for its choice of split and of field,
-# and were set by simulation so that AR(0.9) noise, its worst case, keeps the level.
-BREAK_COST, BREAK_FIELD_COST = 3.0, 1.1
+# The break ratio has about three degrees of freedom. Its choice of split and of field costs this much
+# evidence, by the length of the sequence. Set by simulation so that AR(0.9) noise keeps the level.
+BREAK_COSTS = {10: 0.8, 15: 1.3, 36: 3.0, 400: 3.0, 3000: 4.5}
+BREAK_FIELD_COST = 1.1
 RARE_SHARE = 0.1  # So few stretches hold this share of a field's variance that their number is not charged.
-ROWS_PER_EVIDENCE = 3  # Bounded features cannot give evidence much faster than this.
+ROWS_PER_EVIDENCE = 2.5  # Bounded features cannot give evidence much faster than this.
+RETURNS = 25
 WITNESSES = 12
 
 
@@ -41,10 +44,16 @@ class Sequence:
         series, self.gappy = gapless(rows)
         self.length = len(rows)
         self.scores = normal_scores(series)
-        for values in series:
-            values[:] = breaks.path(values)
-        self.paths = series
+        self.paths = np.empty_like(series)
+        for values, path, scores in zip(series, self.paths, self.scores, strict=True):
+            path[:] = values[:] = breaks.path(values)
+            # A series that has been over its range many times has shown its bursts to be ordinary.
+            if RETURNS * inflation(scores - scores.mean()) < self.length:
+                values[:] = breaks.path(scores.astype(np.float64))
+        self._tested = series
         self._totals = np.vecdot(series, series)
+        self._break_cost = np.interp(log(self.length), np.log([*BREAK_COSTS]), [*BREAK_COSTS.values()])
+        self._break_cost += BREAK_FIELD_COST * log(len(series))
         self.set_drifting(np.zeros(len(series), bool))
 
     def set_drifting(self, drifting: Array) -> None:
@@ -88,14 +97,14 @@ class Sequence:
     def _search_cost(self, length: int) -> float:
         """Stretches of one length share a part of α, and the longer they are, the larger that part."""
         places = self.length / length
-        return log(places * (1 + log2(places)))
+        return log(places) + 1.2 * log(1 + log2(places))
 
     def _breaks(self, starts: Array, curves: Floats) -> tuple[Floats, Floats, Array, Array]:
         length = curves.shape[1]
-        stretches = _stretches(self.paths, starts, length)
+        stretches = _stretches(self._tested, starts, length)
         ratios, shares, splits, sloped = breaks.best_breaks(stretches, curves, self._totals, self.length)
         refund = np.minimum(shares / RARE_SHARE, 1) * log(self.length / length)
-        cost = BREAK_COST + BREAK_FIELD_COST * log(len(self.paths)) + self._search_cost(length)
+        cost = self._break_cost + self._search_cost(length)
         return surprise(ratios + 2 * refund * (ratios > 0), 3) - cost, ratios, splits.astype(int), sloped > 0
 
     def _scans(self, starts: Array, curves: Floats, splits: Array) -> Iterator[tuple[Floats, Array, Array]]:
