@@ -61,7 +61,7 @@ def check(config: Config, baseline: Batch | None) -> None:
 
 
 def _sample_kafka(cluster: Cluster, config: Config, baseline: Batch | None) -> list[Sample]:
-    with cluster.explaining(), closing(cluster.admin()) as admin, history.open_reader(cluster) as reader:
+    with cluster.explaining(), closing(cluster.admin()) as admin, closing(cluster.reader()) as reader:
         _say("reached", f"Kafka at {cluster.address}")
         sources = topics.require(admin, config.source.topics)
         for name, topic in sources.items():
@@ -81,9 +81,7 @@ def _sample_kafka(cluster: Cluster, config: Config, baseline: Batch | None) -> l
         samples = []
         for partition, end in sorted(reader.end_offsets(partitions).items()):
             start = max(firsts[partition], end - SAMPLE_MESSAGES // len(partitions))
-            polls = history.stretch(reader, partition, start, end)
-            decoded = (history.Messages.of(polled).decode(partition, config) for polled in polls)
-            samples.append(Sample(config, baseline, decoded))
+            samples.append(Sample(config, baseline, history.decoded(reader, partition, start, end, config)))
         return samples
 
 

@@ -20,7 +20,7 @@ from monitor.kafka import history, topics
 from monitor.kafka.changelog import Changelog
 from monitor.kafka.clients import Cluster, Unavailable
 from monitor.kafka.guards import Member, Writer
-from monitor.kafka.history import Messages
+from monitor.kafka.messages import Messages
 
 # The engine's cost is per key and batch, so batches should be large: as large as latency allows
 # while we keep up, and as large as memory allows while we are behind.
@@ -29,8 +29,8 @@ GATHER_SECONDS_BEHIND = 2.0
 GATHER_BYTES = 32 << 20
 GATHER_MESSAGES = 200_000
 GATHER_MESSAGES_WITH_DEAD_LETTERS = 20_000  # They may all be bad, and must fit in one transaction.
-SNAPSHOT_BYTES = 16 << 20  # Per commit, so that a round of snapshots never holds up an event for long.
-RECORDS_PER_COMMIT = 40_000  # So that the snapshots keep pace with a backlog.
+SNAPSHOT_BYTES = 8 << 20  # Per commit, so that a round of snapshots never holds up an event for long.
+RECORDS_PER_COMMIT = 20_000  # So that the snapshots keep pace with a backlog.
 COMMIT_SECONDS = 1  # For offsets alone: events never wait.
 PROBE_SECONDS = 3
 SAVE_SECONDS = 15  # Supervisors kill after 30 s. What is not saved by then is replayed.
@@ -134,7 +134,7 @@ class Session:
         starts = (self._consumer.beginning_offsets if earliest else self._consumer.end_offsets)(sources)
         states = {source: TopicPartition(cluster.state_topic, source.partition) for source in sources}
         ends = history.log_ends(self._admin, list(states.values()))
-        with history.open_reader(cluster) as reader:
+        with closing(cluster.reader()) as reader:
             firsts = reader.beginning_offsets(list(ends))
             for source, state in states.items():
                 engine = Engine(self._config, self._context.baseline, self._engines.values())
@@ -154,7 +154,7 @@ class Session:
                 self._consumer.seek(source, partition.next)
 
     def _step(self) -> None:
-        gathered: dict[Any, Messages] = {}
+        gathered: dict[Any, list[Any]] = {}
         truncated = None
         try:
             self._gather(gathered)
@@ -164,7 +164,7 @@ class Session:
             truncated = {source: end.offset for source, end in error.divergent_offsets.items() if end}
         if not self._member.holds():
             return  # Whoever gets the partitions next, we or another, reads these messages again.
-        count = sum(self._partitions[source].feed(gathered.pop(source)) for source in list(gathered))
+        count = sum(self._partitions[each].feed(Messages.of(gathered.pop(each))) for each in list(gathered))
         if truncated is not None:
             self._seek(truncated)
         else:
@@ -178,7 +178,7 @@ class Session:
         for source, partition in self._partitions.items():
             partition.next = max(partition.next, self._consumer.position(source, timeout_ms=0) or 0)
 
-    def _gather(self, gathered: dict[Any, Messages]) -> None:
+    def _gather(self, gathered: dict[Any, list[Any]]) -> None:
         room = GATHER_MESSAGES_WITH_DEAD_LETTERS if self._config.events.dead_letter_topic else GATHER_MESSAGES
         space, began, behind = GATHER_BYTES, time.monotonic(), False
         while room > 0 and space > 0 and not self._context.stopping:
@@ -189,10 +189,10 @@ class Session:
             if not self._member.holds():
                 return
             for source, polled in polls.items():
-                messages = Messages.of(polled)
-                gathered.setdefault(source, Messages([], [], [])).extend(messages)
-                room -= len(polled)
-                space -= sum(map(len, filter(None, messages.values)))
+                gathered.setdefault(source, []).extend(polled)
+                values = Messages.of(polled).values
+                room -= len(values)
+                space -= sum(map(len, filter(None, values)))
             # Every poll of a backlog brings messages that are no longer new.
             stale = (time.time() - GATHER_SECONDS_BEHIND) * 1000
             behind = any(

@@ -7,8 +7,8 @@ holds and is deterministic, so it ends in the state that we were in.
 """
 
 import logging
+import math
 import time
-from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any
 
@@ -21,7 +21,8 @@ from monitor.errors import RunError
 from monitor.events import printable
 from monitor.kafka.changelog import Changelog
 from monitor.kafka.guards import Message
-from monitor.kafka.history import Messages, name
+from monitor.kafka.history import name
+from monitor.kafka.messages import Messages
 from monitor.metrics import Watch
 
 # A round of snapshots begins when replaying would cost several times what the round does.
@@ -120,13 +121,17 @@ class Partition:
 
     def feed(self, messages: Messages) -> int:
         """Returns the number of records."""
-        repeated = bisect_left(messages.offsets, self._muted_below)
-        if 0 < repeated < len(messages.offsets):
-            return self.feed(messages.cut(0, repeated)) + self.feed(messages.cut(repeated))
+        repeated = messages.between(self.next, self._muted_below)
+        new = messages.between(max(self.next, self._muted_below), math.inf)
+        return self._apply(repeated, muted=True) + self._apply(new, muted=False)
+
+    def _apply(self, messages: Messages, *, muted: bool) -> int:
+        if not messages.offsets:
+            return 0
         batches, rejections = messages.decode(self.source, self._context.config)
         outcomes = self._context.process(self.watch, batches)
         self._note(outcomes)
-        if not repeated:
+        if not muted:
             self.outbox.add(outcomes, rejections, messages.values, messages.offsets)
         self.next = messages.offsets[-1] + 1
         count = len(rejections) + sum(map(len, batches))

@@ -29,7 +29,7 @@ DEFAULTS: dict[str, Any] = {
     # Few large fetches cost less than many small ones, and wait no more than a tenth of a second.
     "fetch_min_bytes": 1 << 18,
     "fetch_max_wait_ms": 100,
-    "max_poll_records": 5_000,
+    "fetch_max_bytes": 8 << 20,
     "metrics_enabled": False,
 }
 # Delivery exactly once rests on these.
@@ -86,9 +86,10 @@ class Cluster:
         """It never moves its position by itself: that would skip records in silence."""
         return self._open(KafkaConsumer, auto_offset_reset="none", **overrides)
 
-    def reader(self, **overrides: Any) -> Any:
+    def reader(self) -> Any:
         """A consumer outside any group, which therefore commits nothing."""
-        return self.consumer(group_id=None, group_instance_id=None, fetch_min_bytes=1, **overrides)
+        eager = {"fetch_max_wait_ms": 20, "max_partition_fetch_bytes": self.options["fetch_max_bytes"]}
+        return self.consumer(group_id=None, group_instance_id=None, **eager)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

@@ -26,6 +26,7 @@ from kafka.errors import (
 from kafka.structs import MemberState
 
 from monitor.kafka.clients import Cluster
+from monitor.kafka.messages import in_columns
 
 MESSAGE_BYTES = 900_000  # Below the megabyte that a broker accepts by default.
 JOIN_POLL_MS = 1_000
@@ -51,7 +52,7 @@ class Member:
     """A consumer in its group. Its partitions are its own only while `holds()`."""
 
     def __init__(self, cluster: Cluster, topics: Sequence[str]) -> None:
-        self.consumer = cluster.consumer()
+        self.consumer = in_columns(cluster.consumer())
         self.consumer.subscribe(list(topics))
         # Taken when the partitions were, and never read afresh for a commit (defect 4).
         self.generation: Any = None

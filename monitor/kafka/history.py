@@ -5,49 +5,22 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from datetime import datetime
-from typing import Any, NamedTuple, Self
+from typing import Any
 
-import numpy as np
 from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
 from kafka.protocol.consumer import OffsetSpec
 
-from monitor import records
 from monitor.batch import Batch, Rejection
 from monitor.config import Config
 from monitor.errors import InputError
 from monitor.kafka import topics
 from monitor.kafka.clients import Cluster
+from monitor.kafka.messages import Messages, in_columns
 
-FETCH_BYTES = 8 << 20
 PATIENCE_SECONDS = 60  # Long enough for the open transaction of a dead instance to time out.
 
 log = logging.getLogger("shiftwatch")
-
-
-class Messages(NamedTuple):
-    """Consecutive messages of one partition, in columns."""
-
-    values: list[bytes | None]
-    offsets: list[int]
-    timestamps: list[int]
-
-    @classmethod
-    def of(cls, polled: Sequence[Any]) -> Self:
-        return cls([m.value for m in polled], [m.offset for m in polled], [m.timestamp for m in polled])
-
-    def extend(self, more: Self) -> None:
-        self.values.extend(more.values)
-        self.offsets.extend(more.offsets)
-        self.timestamps.extend(more.timestamps)
-
-    def cut(self, start: int, stop: int | None = None) -> Self:
-        return type(self)(self.values[start:stop], self.offsets[start:stop], self.timestamps[start:stop])
-
-    def decode(self, source: Any, config: Config) -> tuple[list[Batch], list[Rejection]]:
-        times = np.array(self.timestamps) / 1000
-        times[times < 0] = np.nan
-        return records.decode(self.values, self.offsets, source.topic, source.partition, times, config)
 
 
 def log_ends(admin: Any, partitions: Sequence[Any]) -> dict[Any, int]:
@@ -57,22 +30,24 @@ def log_ends(admin: Any, partitions: Sequence[Any]) -> dict[Any, int]:
 
 
 def stretch(reader: Any, partition: Any, start: int, end: int) -> Iterator[list[Any]]:
-    """The committed messages of one partition from `start` up to, not including, `end`."""
+    """Polls the committed messages of one partition from `start`, until it has passed `end`."""
     reader.assign([partition])
     reader.seek(partition, start)
     position, moved = start, time.monotonic()
     while position < end:
-        polled = reader.poll(100, max_records=50_000).get(partition, ())
-        if wanted := [message for message in polled if message.offset < end]:
-            yield wanted
+        yield reader.poll(100).get(partition, [])
         if (reached := reader.position(partition, 1000) or position) > position:
             position, moved = reached, time.monotonic()
         elif time.monotonic() - moved > PATIENCE_SECONDS:
             raise KafkaTimeoutError(f"{name(partition)} is stuck at offset {position} of {end}")
 
 
-def open_reader(cluster: Cluster) -> "closing[Any]":
-    return closing(cluster.reader(max_partition_fetch_bytes=FETCH_BYTES, fetch_max_wait_ms=20))
+def decoded(
+    reader: Any, partition: Any, start: int, end: int, config: Config
+) -> Iterator[tuple[list[Batch], list[Rejection]]]:
+    for polled in stretch(in_columns(reader), partition, start, end):
+        if (messages := Messages.of(polled).between(start, end)).offsets:
+            yield messages.decode(partition, config)
 
 
 def name(partition: Any) -> str:
@@ -84,7 +59,7 @@ def read(
 ) -> Iterator[tuple[list[Batch], list[Rejection]]]:
     """A topic's records, one partition after another. `end` is exclusive, and by default is now."""
     cluster = Cluster(config)
-    with cluster.explaining(), closing(cluster.admin()) as admin, open_reader(cluster) as reader:
+    with cluster.explaining(), closing(cluster.admin()) as admin, closing(cluster.reader()) as reader:
         count = topics.require(admin, [topic])[topic].partitions
         partitions = [TopicPartition(topic, number) for number in range(count)]
         first, last = reader.beginning_offsets(partitions), reader.end_offsets(partitions)
@@ -95,10 +70,9 @@ def read(
         for partition in partitions:
             if starts[partition] < first[partition]:
                 log.warning("%s: offsets below %d are out of retention", name(partition), first[partition])
-            for polled in stretch(
-                reader, partition, max(starts[partition], first[partition]), ends[partition]
-            ):
-                yield Messages.of(polled).decode(partition, config)
+            yield from decoded(
+                reader, partition, max(starts[partition], first[partition]), ends[partition], config
+            )
 
 
 def _offsets(reader: Any, point: int | datetime, last: Mapping[Any, int]) -> dict[Any, int]:

@@ -18,6 +18,7 @@ SERIES = {
     "changes_total": ("Changes found in the key.", ()),
     "alarm": ("1 for a while after a change, and while the key differs from a pinned baseline.", ()),
     "state": ("1 for the state that the key is in.", ("state",)),
+    "last_record_timestamp_seconds": ("When the key's last record was read.", ()),
     "last_change_index": ("The first observation after the last change.", ()),
     "last_change_timestamp_seconds": ("When the last change began.", ()),
     "last_change_info": ("The leading field of the last change, and who found it.", ("field", "detector")),
@@ -31,11 +32,18 @@ class Key(NamedTuple):
     name: str
     alarm: bool
     state: str
+    last_record: float
     trackers: Sequence[Tracker]  # One for each partition on which the key arrives.
 
     def merge(self, other: "Key") -> "Key":
         state = min(self.state, other.state, key=STATES.index)
-        return Key(self.name, self.alarm or other.alarm, state, [*self.trackers, *other.trackers])
+        return Key(
+            self.name,
+            self.alarm or other.alarm,
+            state,
+            max(self.last_record, other.last_record),
+            [*self.trackers, *other.trackers],
+        )
 
     def urgency(self) -> tuple[bool, bool, bool]:
         return self.alarm, self.state == "stale", self.state == "watching"
@@ -43,6 +51,7 @@ class Key(NamedTuple):
     def samples(self) -> Iterator[tuple[str, tuple[str, ...], float]]:
         yield "observations_total", (), sum(tracker.observations for tracker in self.trackers)
         yield "changes_total", (), sum(tracker.changes for tracker in self.trackers)
+        yield "last_record_timestamp_seconds", (), self.last_record
         yield "alarm", (), self.alarm
         for state in STATES:
             yield "state", (state,), state == self.state
@@ -100,6 +109,8 @@ class KeyCollector(Collector):
         keys: dict[str, Key] = {}
         for watch in self.watches:
             for name, tracker in watch.engine.trackers.items():
-                key = Key(name, watch.alarm(name, now), watch.state(name, now), [tracker])
+                key = Key(
+                    name, watch.alarm(name, now), watch.state(name, now), watch.last_record(name), [tracker]
+                )
                 keys[name] = keys[name].merge(key) if name in keys else key
         return list(keys.values())

@@ -29,9 +29,12 @@ class Watch:
             raised = tracker.last_event.detected_time.timestamp()  # By an earlier owner of the key.
         return (raised is not None and abs(now - raised) < self._settings.alarm_hold) or tracker.differs
 
+    def last_record(self, key: str) -> float:
+        return self._seen.get(key, self.engine.trackers[key].last_arrival)
+
     def state(self, key: str, now: float) -> str:
         tracker = self.engine.trackers[key]
-        silence = now - self._seen.get(key, tracker.last_arrival)
+        silence = now - self.last_record(key)
         judged = tracker.observations > GAPS_TO_LEARN and silence > self._settings.stale_after
         if judged and silence > STALE_GAPS * tracker.longest_gap:
             return "stale"
