@@ -97,7 +97,8 @@ class Cluster:
         try:
             yield
         except KafkaError as error:
-            raise Unavailable(f"Kafka at {self.address}: {self._redact(_describe(error))}") from None
+            cause = _describe(error, self.options.get("security_protocol", ""))
+            raise Unavailable(f"Kafka at {self.address}: {self._redact(cause)}") from None
 
     def _open(self, kind: Any, **overrides: Any) -> Any:
         options = {name: value for name, value in self.options.items() if name in kind.DEFAULT_CONFIG}
@@ -117,11 +118,15 @@ class Cluster:
             raise
 
 
-def _describe(error: KafkaError) -> str:
+def _describe(error: KafkaError, protocol: str) -> str:
     cause = _complaint.recent()
+    refused = "authentication failed; check kafka.sasl_plain_username and kafka.sasl_plain_password"
     if "SaslAuthenticationFailed" in f"{error} {cause}":
-        return "authentication failed; check kafka.sasl_plain_username and kafka.sasl_plain_password"
+        return refused
     if isinstance(error, KafkaTimeoutError) and "bootstrap" in str(error):
+        # A broker hangs up right after refusing a login, and kafka-python often sees only that.
+        if protocol.startswith("SASL") and "disconnected" in cause:
+            return f"the broker hung up: either it does not speak {protocol}, or {refused}"
         advice = "check kafka.bootstrap_servers and kafka.security_protocol"
         return f"cannot connect ({cause or 'no answer'}); {advice}"
     return f"{error} ({cause})" if cause and cause not in str(error) else str(error)

@@ -37,7 +37,7 @@ def assert_exactly_once(broker, topic, expected):
 
 def test_through_a_rebalance_a_kill_a_broker_restart_and_a_clean_stop(broker, run, topic, expected):
     rest = iter(pieces(MESSAGES[WARM:], 5))
-    first = run(topic, state=OFTEN)
+    first = run(topic, state=OFTEN, kafka={"bootstrap_timeout_ms": 2000})
     first.wait_for_metric("observations_total", WARM)
 
     second = run(topic)  # Takes no snapshots in so short a life, so its successor must replay.
