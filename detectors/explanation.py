@@ -9,7 +9,7 @@ import numpy as np
 from detectors.compiled import Floats
 
 Aspect = Literal["level", "spread", "shape", "relation", "missing"]
-Measure = Literal["median", "mean", "deviation", "p10", "p90", "p99", "correlation", "missing"]
+Measure = Literal["median", "mean", "deviation", "p10", "p90", "p99", "correlation", "missing", "slope"]
 
 _OF_VALUES: dict[Measure, Callable[[Floats], Any]] = {
     "median": np.median,
@@ -72,6 +72,12 @@ def present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
 
+def winsorised(values: Floats) -> Floats:
+    """With the outermost hundredth on each side, and at least one value, drawn in."""
+    ordered, cut = np.sort(values), min(len(values) // 100 + 1, (len(values) - 1) // 2)
+    return np.clip(values, ordered[cut], ordered[-1 - cut])
+
+
 def _choose_measure(
     before: Floats, after: Floats, column: int, aspect: Aspect
 ) -> tuple[Aspect, Measure, int | None]:
@@ -96,7 +102,7 @@ def _choose_measure(
 
 def _level_moved(old: Floats, new: Floats, least: float) -> bool:
     """Whether the mean moved by `least` deviations, and clearly: three standard errors."""
-    old, new = (np.clip(side, *np.quantile(side, [0.01, 0.99], method="nearest")) for side in (old, new))
+    old, new = winsorised(old), winsorised(new)
     with np.errstate(over="ignore", invalid="ignore"):
         error = np.sqrt(old.var() / len(old) + max(old.var(), new.var()) / len(new))
         return bool(abs(new.mean() - old.mean()) > max(least * old.std(), 3 * error))

@@ -6,9 +6,9 @@ import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
 from detectors.gram import gaussian, squared_distances
+from detectors.online.contrasts import contrast, power_sums, score_shapes
 from detectors.online.history import BLOCK
 from detectors.online.ranks import as_points
-from detectors.online.scan import contrast, power_sums, score_shapes
 from detectors.online.scores import Layout, Scorer, layout
 from detectors.online.tails import spread_out
 from detectors.online.window import gaussian_evidence, gaussian_law, inverse_bandwidth
@@ -19,6 +19,12 @@ SAMPLE_ROWS = 64  # Raw rows kept, to say what the baseline was like.
 # Fields whose long means vary more than this many times as much as independent ones' stay out
 # of the distances, where they would blur the others.
 STEADY_RATIO = 3.0
+# A learnt baseline takes in the scores of rows that have passed unremarked, up to this many.
+# Only so many rows show that a rare value has become less rare.
+GROWN_ROWS = 8192
+WAITING_ROWS = 512
+# Parts of `Baseline.powers` and `counts` after the latest blocks, and two more counts.
+WAITING, WAITED, OWN, TAKEN, MOST = range(LATEST_BLOCKS, LATEST_BLOCKS + 5)
 
 
 @dataclass(slots=True)
@@ -41,7 +47,7 @@ class Spheres:
         inside = squared_distances(others, centres) < squared_radii
         hits = inside.sum(axis=1)
         crowding = np.array([max((hits**2).sum() / max(hits.sum(), 1), 1), len(others)])
-        return cls(squared_radii, inside.any(axis=0), crowding, np.full(len(centres), -LATEST))
+        return cls(squared_radii, inside.sum(axis=0) > 0, crowding, np.full(len(centres), -LATEST))
 
 
 @dataclass(slots=True)
@@ -51,18 +57,20 @@ class Baseline:
     columns: Array  # The steady fields, which make up the points.
     points: Array  # The latest rows, in a ring of blocks, and then the centres.
     kernel_sums: Floats  # Between every two blocks, the centres being one more.
-    powers: Array  # Each block's sums of the scores' first four powers, and then the baseline's.
-    counts: Array  # Rows taken so far, and rows in the baseline.
+    powers: Array  # The sums of the scores' first four powers, in parts from the latest rows to its own.
+    counts: Array  # The rows in each part.
     discount: Array  # Per score, and last for the points: the inverse of the long-run variance ratio.
     law: Floats
     spheres: Spheres
+    squares: Array  # Each score's squared deviate, over the stretch that differed most.
     # As of the last block:
+    stretch: int = LATEST  # Its rows.
     distance: float = 0.0  # d_k
     evidence: float = 0.0  # Of the two-sample test.
     emptied: float = 0.0  # The spheres' evidence.
 
     @classmethod
-    def of(cls, rows: Floats, ratios: Floats) -> "Baseline":
+    def of(cls, rows: Floats, ratios: Floats, grows: bool = False) -> "Baseline":
         """A baseline for a stream whose scores have these long-run variance ratios."""
         shape = layout(rows.shape[1])
         scorer = Scorer.fit(rows)
@@ -74,10 +82,10 @@ class Baseline:
         kernel_sums[-1, -1] = np.exp(
             -squared_distances(centres, centres) * inverse_bandwidth(len(columns))
         ).sum()
-        powers = np.zeros((LATEST_BLOCKS + 1, 4, len(shape.kind)), np.float32)
+        powers = np.zeros((OWN + 1, 4, len(shape.kind)), np.float32)
         for start in range(0, len(rows), 16 * BLOCK):
             powers[-1] += power_sums(scorer.score(rows[start : start + 16 * BLOCK]))
-        discount = 1 / np.append(ratios, by_field[columns].max(initial=1))
+        discount = 1 / np.append(ratios + shape.fitting_bias(len(rows)), by_field[columns].max(initial=1))
         return cls(
             scorer,
             spread_out(rows, SAMPLE_ROWS),
@@ -85,16 +93,17 @@ class Baseline:
             np.concatenate([np.zeros((LATEST, len(columns)), np.int8), centres]),
             kernel_sums,
             powers,
-            np.array([0, len(rows)]),
+            np.array([0] * OWN + [len(rows), 0, GROWN_ROWS * grows]),
             discount.astype(np.float32),
             gaussian_law(sample),
             Spheres.around(centres, others),
+            np.zeros(len(shape.kind), np.float32),
         )
 
     @property
     def sizes(self) -> tuple[int, int]:
         """How many centres and how many of the latest rows the kernel test compares."""
-        return len(self.points) - LATEST, min(max(int(self.counts[0]), 1), LATEST)
+        return len(self.points) - LATEST, min(max(int(self.counts[TAKEN]), 1), LATEST)
 
     def compare(self, block: Floats, shape: Layout) -> None:
         """Takes one more block."""
@@ -103,16 +112,18 @@ class Baseline:
         scale = inverse_bandwidth(len(self.columns))
         squared_mmd = _take_points(
             arrivals,
-            self.counts[0],
+            self.counts[TAKEN],
             scale,
             self.points,
             self.kernel_sums,
             spheres.squared_radii,
             spheres.last_hit,
         )
-        by_score = _take_scores(scores, self.counts, self.powers, self.discount, shape.penalty)
+        by_score, self.stretch = _take_scores(
+            scores, self.counts, self.powers, self.discount, shape.penalty, self.squares
+        )
         by_kernel = gaussian_evidence(squared_mmd, *self.sizes, self.law, float(self.discount[-1]))
-        by_spheres = _emptied(self.counts[0], spheres.last_hit, spheres.filled, spheres.crowding)
+        by_spheres = _emptied(self.counts[TAKEN], spheres.last_hit, spheres.filled, spheres.crowding)
         self.distance, self.evidence = squared_mmd**0.5, max(by_score, by_kernel)
         self.emptied = by_spheres * float(self.discount[-1])
 
@@ -154,28 +165,60 @@ def _take_points(
 
 
 @compiled
-def _take_scores(scores: Array, counts: Array, powers: Array, discount: Array, penalty: Array) -> float:
-    """The greatest evidence that any one score gives."""
-    slot = counts[0] // BLOCK % LATEST_BLOCKS
-    counts[0] += BLOCK
-    m = min(counts[0], LATEST)
-    n = m + counts[1]
+def _take_scores(
+    scores: Array, counts: Array, powers: Array, discount: Array, penalty: Array, best: Array
+) -> tuple[float, int]:
+    """The greatest evidence that any one score gives, for the latest rows or a longer stretch, and which."""
+    slot = counts[TAKEN] // BLOCK % LATEST_BLOCKS
+    _move(powers, counts, slot, WAITING)
+    if counts[WAITING] == WAITING_ROWS:
+        _move(powers, counts, WAITED, OWN)
+        _move(powers, counts, WAITING, WAITED)
     fresh = power_sums(scores)
-    moments = np.zeros(fresh.shape, np.float32)
-    tail, whole = np.empty(len(penalty), np.float32), np.empty(len(penalty), np.float32)
-    for power in range(3, -1, -1):
+    counts[TAKEN], counts[slot] = counts[TAKEN] + BLOCK, BLOCK
+    moments = np.empty_like(fresh)
+    tail, squares = np.zeros_like(fresh), np.empty(len(penalty), np.float32)
+    for power in range(4):
         for k in range(len(penalty)):
             powers[slot, power, k] = fresh[power, k]
-            tail[k] = powers[0, power, k] + powers[1, power, k] + powers[2, power, k] + powers[3, power, k]
-            whole[k] = tail[k] + powers[LATEST_BLOCKS, power, k]
-            moments[power, k] = whole[k] / np.float32(n)
-    shapes, squares = np.empty((3, len(penalty)), np.float32), np.empty(len(penalty), np.float32)
-    score_shapes(moments, shapes)
-    contrast(tail, m, whole, n, shapes, squares)
-    greatest = 0.0
-    for k in range(len(penalty)):
-        greatest = max(greatest, squares[k] * discount[k] / 2 - penalty[k])
-    return greatest
+    greatest, stretch, m = -np.inf, 0, 0
+    for part in range(OWN):
+        _add(powers[part], tail)
+        m += counts[part]
+        if part == LATEST_BLOCKS - 1 or (part == WAITED and counts[WAITED]):
+            n = m + counts[OWN]
+            whole = powers[OWN].copy()
+            _add(tail, whole)
+            for power in range(4):
+                for k in range(len(penalty)):
+                    moments[power, k] = whole[power, k] / np.float32(n)
+            contrast(tail[0], m, whole[0], n, score_shapes(moments), squares)
+            evidence = -np.inf
+            for k in range(len(penalty)):
+                squares[k] *= discount[k]
+                evidence = max(evidence, squares[k] / 2 - penalty[k])
+            if evidence > greatest:
+                greatest, stretch = evidence, m
+                for k in range(len(penalty)):
+                    best[k] = squares[k]
+    return greatest, stretch
+
+
+@compiled
+def _add(source: Array, target: Array) -> None:
+    for power in range(len(source)):
+        for k in range(source.shape[1]):
+            target[power, k] += source[power, k]
+
+
+@compiled
+def _move(powers: Array, counts: Array, source: int, target: int) -> None:
+    """Rows grow older, and at last join the baseline, unless that is complete."""
+    if target != OWN or counts[OWN] < counts[MOST]:
+        _add(powers[source], powers[target])
+        counts[target] += counts[source]
+    powers[source].fill(0)
+    counts[source] = 0
 
 
 @compiled

@@ -28,15 +28,16 @@ class Departures:
         for at in reversed(range(len(self.indices))):
             if _returns_to(fields, self.samples[at]):
                 undone = int(self.indices[at])
-                self.keep(at)
+                self.forget(undone)
                 return undone
         sample = np.resize(spread_out(before, SAMPLE_ROWS), (1, SAMPLE_ROWS, before.shape[1]))
         self.indices = np.append(self.indices, index)[-KEPT:]
         self.samples = np.concatenate([self.samples, sample])[-KEPT:]
         return None
 
-    def keep(self, count: int) -> None:
-        self.indices, self.samples = self.indices[:count], self.samples[:count]
+    def forget(self, since: int) -> None:
+        still_open = self.indices < since
+        self.indices, self.samples = self.indices[still_open], self.samples[still_open]
 
 
 def _returns_to(fields: tuple[FieldChange, ...], earlier: Floats) -> bool:

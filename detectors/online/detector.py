@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from math import inf, sqrt
+from operator import truediv
 from typing import Literal
 
 import numpy as np
@@ -11,12 +12,11 @@ from numpy.typing import ArrayLike
 from detectors.bounds import two_sample_bound
 from detectors.compiled import Array, Floats
 from detectors.online.baseline import LATEST
-from detectors.online.diagnosis import Diagnosis, diagnose, effect_size, exceedance, excursion_end
+from detectors.online.bursts import burst_end
+from detectors.online.diagnosis import Diagnosis, diagnose, effect_size, exceedance
 from detectors.online.history import BLOCK, STEP
-from detectors.online.memory import NEVER, Memory
-from detectors.online.prediction import best_filters, long_run_ratio
+from detectors.online.memory import Memory
 from detectors.online.results import Change, Status
-from detectors.online.scores import Scorer
 from detectors.online.season import Season
 from detectors.online.settings import DETECTORS, EXCEEDANCE_PENALTY, GAUSSIAN_PENALTY, Settings, as_rows
 from detectors.online.state import flatten, rebuild
@@ -24,7 +24,7 @@ from detectors.online.state import flatten, rebuild
 RECHECK = 16  # Rows before a change that fell short of `min_effect` is looked at again.
 CLEARING = 0.5  # A stream is back at its pinned baseline below this share of the threshold.
 WARINESS = 3.0  # How much more a field must drift for the next alarm, after each one.
-DEPENDENT_RETURN = 2.0  # And more again where rows lean on their neighbours.
+REACH = 4  # A change may be this many times as old as the split that showed it.
 RETURN_MARGIN = 2.0  # A false alarm passes at once too, so the end of a burst needs more evidence.
 
 
@@ -81,12 +81,12 @@ class ChangeDetector:
         batch, memory = as_rows(rows, "rows"), self._memory
         if batch.shape[1] != memory.history.width and len(batch):
             memory.widen(batch.shape[1], self._settings)
-        if memory.season is None:
+        if memory.season is None or (period := self._settings.season) is None:
             return self._take(batch)
         clock = memory.history.count + np.arange(len(batch)) if times is None else np.ravel(times)
         if len(clock) != len(batch) or not np.isfinite(clock).all():
             raise ValueError(f"times must hold one finite number for each of the {len(batch)} rows")
-        return self._take_seasonal(batch, clock / self._settings.season, memory.season)
+        return self._take_seasonal(batch, clock / period, memory.season)
 
     def status(self) -> Status:
         memory, readings = self._memory, {name: self._reading(name) for name in self._settings.detectors}
@@ -110,7 +110,7 @@ class ChangeDetector:
             count = season.learn(rows, cycles)
             if (season.shape.any(axis=0) != seasonal).any():
                 self._memory.start_afresh(self._settings)
-            offsets, first = season.offsets(cycles[:count]), self._memory.history.count
+            offsets, first = season.offsets(rows[:count], cycles[:count]), self._memory.history.count
             for change in self._take(rows[:count] - offsets):
                 changes.append(_in_season(change, offsets[change.detected_index - first]))
             rows, cycles = rows[count:], cycles[count:]
@@ -148,98 +148,78 @@ class ChangeDetector:
         memory, count = self._memory, self._memory.history.count
         changes = self._slow_tests()
         memory.past.advance(count // BLOCK)
-        if count >= memory.refit:
-            burst = None
-            if memory.regime is None and (ended := self._burst_end()) is not None:
-                changes += ended
-                burst, memory.start = memory.changed, memory.earlier_start
-            memory.fit(self._settings, burst)
-        return changes
+        return changes + self._refit() if count >= memory.refit else changes
 
     def _slow_tests(self) -> list[Change]:
-        memory, settings, count = self._memory, self._settings, self._memory.history.count
+        memory, settings, history = self._memory, self._settings, self._memory.history
         age = memory.regime.slide(settings, memory.past) if memory.regime else 0
+        memory.extremes.compare(history.open_block)
         if memory.baseline:
-            memory.baseline.compare(memory.history.open_block, memory.layout)
-        if settings.baseline is None:
-            memory.extremes.compare(memory.history.open_block)
-        firing, known = [], False
-        if settings.baseline is not None:
-            # The scan has already told of a difference that follows its alarm.
-            known = memory.differs or count - memory.changed < settings.window
-            level, memory.differs = CLEARING if memory.differs else 1, False
-        for name in settings.detectors:
-            statistic, threshold = self._reading(name)
-            if known and name != "scan":
-                memory.differs |= statistic > level * threshold
-            elif statistic > threshold and memory.regime:
-                firing.append(name)
-        return self._alarm(firing[0], count, age if firing[0] == "scan" else LATEST) if firing else []
+            memory.baseline.compare(history.open_block, memory.layout)
+        ratios = {name: truediv(*self._reading(name)) for name in settings.detectors}
+        # A difference from a pinned baseline is no news while it lasts, nor just after the scan's alarm.
+        if settings.baseline is not None and (
+            memory.differs or history.count - memory.changed < settings.window
+        ):
+            ratio = max(ratios.pop("two_sample", 0), ratios.pop("sphere", 0))
+            memory.differs = ratio > (CLEARING if memory.differs else 1)
+        firing = next((name for name, ratio in ratios.items() if ratio > 1), None)
+        return self._alarm(firing, history.count, age) if firing and memory.regime else []
 
-    def _alarm(self, name: str, end: int, hint: int) -> list[Change]:
-        """The change that a detector saw, about `hint` rows before `end`, unless it is too small."""
+    def _alarm(self, name: str, end: int, age: int) -> list[Change]:
+        """The change that a detector saw at `end`, unless it is too small. `age` is the scan's best split."""
         memory, settings = self._memory, self._settings
         if end < memory.recheck:
             return []
-        rows = memory.history.rows(max(memory.start, end - settings.window), end)
-        extremes, baseline = memory.extremes, memory.baseline
-        if (
-            name == "two_sample"
-            and not settings.exact
-            and extremes.greatest - EXCEEDANCE_PENALTY > self._limits[name]
-        ):
-            found = exceedance(rows, extremes.beyond, extremes.evidence)
-            before = rows[: -found.age]
-        elif name != "scan" and baseline:
-            before, rows = baseline.sample, np.concatenate([baseline.sample, rows])
-            scores = baseline.scorer.score(rows)
-            found = diagnose(rows, scores, baseline.discount[:-1], hint, len(rows) - len(before), before)
-        else:
-            assert memory.regime
-            scores = memory.regime.scorer.started_at(rows).score(rows)
-            found = diagnose(rows, scores, memory.past.discount_at(hint), hint, 4 * hint + BLOCK)
-            before = rows[: -found.age]
+        found = self._diagnose(name, memory.history.rows(max(memory.start, end - settings.window), end), age)
         # Two standard errors keep a small change from passing on a lucky start.
-        if settings.min_effect and effect_size(found.fields, before) < settings.min_effect + 2 / sqrt(
-            found.age
-        ):
+        least = settings.min_effect + 2 / sqrt(found.age)
+        if settings.min_effect and effect_size(found.fields, found.before) < least:
             memory.recheck = end + RECHECK
             return []
-        change = self._change(name, end, found, self._reading(name), before)
+        change = self._change(name, end, found, *self._reading(name))
         if name != "scan":
             memory.wariness[[field.column for field in found.fields]] *= WARINESS
             memory.differs = settings.baseline is not None
         memory.restart(change.change_index, end, settings)
         return [change]
 
-    def _burst_end(self) -> list[Change] | None:
-        """If the last change is over already: the change back, where the evidence for it is strong."""
-        memory, settings, count = self._memory, self._settings, self._memory.history.count
-        if memory.changed == -NEVER or not settings.scans_scores:
-            return None
-        rows = memory.history.rows(memory.earlier_start, count)
-        first, seen = (index - count + len(rows) for index in (memory.changed, memory.start))
-        if first < BLOCK // 2 or count - memory.changed >= settings.window:
-            return None
-        scores = Scorer.fit(rows[:first]).score(rows)
-        end, evidence = excursion_end(scores, first, seen)
-        if evidence <= self._limits["scan"]:
-            return None
-        ratio = long_run_ratio(best_filters(memory.filter_evidence)).max()
-        if evidence <= RETURN_MARGIN * np.clip(ratio, 1, DEPENDENT_RETURN) * self._limits["scan"]:
-            memory.departures.keep(int(np.count_nonzero(memory.departures.indices < memory.changed)))
-            return []
-        undiscounted = np.ones(scores.shape[1], np.float32)
-        found = diagnose(rows[first:], scores[first:], undiscounted, len(rows) - end, len(rows) - first)
-        reading = settings.on_scale(evidence), settings.on_scale(self._limits["scan"])
-        return [self._change("scan", count, found, reading, rows[first:end])]
+    def _diagnose(self, name: str, rows: Floats, age: int) -> Diagnosis:
+        memory, baseline = self._memory, self._memory.baseline
+        if name == "two_sample" and self._exceedance() > self._limits[name]:
+            return exceedance(rows, memory.extremes.beyond, memory.extremes.evidence)
+        if name == "scan" or not baseline:
+            assert memory.regime
+            scores = memory.regime.scorer.started_at(rows).score(rows)
+            return diagnose(rows, scores, memory.past.discount_at(age), age, REACH * age + BLOCK)
+        both, by_spheres = np.concatenate([baseline.sample, rows]), name == "sphere"
+        hint, oldest = (LATEST, min(LATEST, len(rows))) if by_spheres else (baseline.stretch, len(rows))
+        scores, seen = baseline.scorer.score(both), None if by_spheres else baseline.squares
+        return diagnose(both, scores, baseline.discount[:-1], hint, oldest, baseline.sample, seen)
 
-    def _change(
-        self, name: str, end: int, found: Diagnosis, reading: tuple[float, float], before: Floats
-    ) -> Change:
+    def _refit(self) -> list[Change]:
+        """Learns the present state. If an alarm turns out to have been a burst, that is the state before it."""
+        memory, settings, limit = self._memory, self._settings, self._limits["scan"]
+        ended = burst_end(memory, settings.window) if settings.scans_scores and not memory.regime else None
+        changes = []
+        if ended and ended[1] > RETURN_MARGIN * limit:
+            reading = settings.on_scale(ended[1]), settings.on_scale(limit)
+            changes.append(self._change("scan", memory.history.count, ended[0], *reading))
+        elif ended:
+            memory.departures.forget(memory.changed)
+        memory.fit(settings, after_burst=ended is not None)
+        return changes
+
+    def _change(self, name: str, end: int, found: Diagnosis, statistic: float, threshold: float) -> Change:
         index, interval = end - found.age, (end - found.ages[1], end - found.ages[0])
-        undone = self._memory.departures.note(index, found.fields, before)
-        return Change(index, end - 1, interval, name, *reading, self._bound(), found.fields, undone)
+        undone = self._memory.departures.note(index, found.fields, found.before)
+        return Change(
+            index, end - 1, interval, name, statistic, threshold, self._bound(), found.fields, undone
+        )
+
+    def _exceedance(self) -> float:
+        applies = self._memory.regime and self._settings.baseline is None and not self._settings.exact
+        return self._memory.extremes.greatest - EXCEEDANCE_PENALTY if applies else 0.0
 
     def _reading(self, name: str) -> tuple[float, float]:
         """A detector's statistic and threshold, both on the scale of d_k."""
@@ -252,8 +232,7 @@ class ChangeDetector:
             sizes = baseline.sizes if baseline else (LATEST, LATEST)
             return baseline.distance if baseline else 0.0, two_sample_bound(*sizes, alpha=settings.alpha)
         elif name == "two_sample":
-            exceedance = self._memory.extremes.greatest - EXCEEDANCE_PENALTY if regime else 0.0
-            evidence = max(baseline.evidence if baseline else 0.0, exceedance)
+            evidence = max(baseline.evidence if baseline else 0.0, self._exceedance())
         else:
             evidence = baseline.emptied if baseline else 0.0
         return settings.on_scale(evidence), settings.on_scale(self._limits[name])

@@ -1,21 +1,24 @@
-"""After an alarm: where the change began, which fields made it, and how it relates to earlier ones."""
+"""After an alarm: where the change began, and which fields made it."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled
-from detectors.explanation import Aspect, FieldChange, describe, present
+from detectors.compiled import Array, Floats
+from detectors.explanation import Aspect, FieldChange, describe, present, winsorised
 from detectors.online import scores as kinds
-from detectors.online.history import BLOCK
-from detectors.online.scan import SHORTEST_HEAD, contrast, power_sums, score_shapes
+from detectors.online.contrasts import contrast, power_sums, score_shapes
 from detectors.online.scores import Layout, layout
 
 # Splits whose log-likelihood is within this of the best make up the interval. It is wider than
 # theory's 95% because an alarm picks the moment when the rows look most changed.
 INTERVAL_DROP = 6.0
 HINT_PULL = 1.0  # Log-likelihood lost per factor e between a split's age and the alarm's own.
+FEWEST_BEFORE = 6
 NOISE = 3.0  # A squared deviate that tells nothing about a field.
+FEW_FIELDS = 16  # With more, the single scores that stand out most do so by chance.
+GROSS_STEP = 4.0  # Deviations.
+RUN_UP = 16  # Rows by which a change may precede its first value beyond the range.
 
 # A large change of level moves the other scores too, so the plainer aspect wins unless far behind.
 _ASPECTS: dict[Aspect, tuple[tuple[int, ...], float, int | None]] = {
@@ -35,61 +38,100 @@ class Diagnosis:
     age: int
     ages: tuple[int, int]
     fields: tuple[FieldChange, ...]
+    before: Floats
 
 
 def diagnose(
-    rows: Floats, scores: Array, discount: Array, hint: int, oldest: int, before: Floats | None = None
+    rows: Floats,
+    scores: Array,
+    discount: Array,
+    hint: int,
+    oldest: int,
+    before: Floats | None = None,
+    seen: Array | None = None,
 ) -> Diagnosis:
     """Finds the change among the last `oldest` rows, given that a test saw one of about age `hint`.
 
-    It is described against the rows `before`, by default all those that precede it.
+    A test that compared with other rows gives some of them as `before`, and its squared deviates as `seen`.
     """
     shape = layout(rows.shape[1])
-    oldest = max(min(oldest, len(rows) - SHORTEST_HEAD // 2), 1)
-    squares = _contrasts(scores, oldest) * discount
-    # Each field may or may not have changed, so each adds the log of (1 + the odds of its best score).
-    odds = np.maximum.reduceat(squares / 2 - shape.penalty, np.append(0, shape.levels), axis=1)
-    likelihood = np.logaddexp(0, odds).sum(axis=1)
-    likelihood -= HINT_PULL * np.abs(np.log(np.arange(1, oldest + 1) / hint))
+    squares = _contrasts(scores, max(min(oldest, len(rows) - FEWEST_BEFORE), 1)) * discount
+    sparse, dense = _likelihoods(squares, shape)
+    likelihood = np.maximum(sparse, dense) - HINT_PULL * np.abs(np.log(np.arange(1, len(dense) + 1) / hint))
     age = int(np.argmax(likelihood)) + 1
     plausible = np.flatnonzero(likelihood >= likelihood.max() - INTERVAL_DROP) + 1
-    # Rows that scatter more than before have a mean that strays more, with no change of level.
-    levels, moved = np.append(0, shape.levels), squares[age - 1]
-    moved[levels] /= np.clip(scores[-age:, levels].var(axis=0), 1, 3) ** 1.5
-    evidence, aspects = _attribute(moved, shape)
-    fields = describe(rows[:-age] if before is None else before, rows[-age:], evidence, aspects)
-    return Diagnosis(age, (int(plausible[0]), int(plausible[-1])), fields)
+    ages = int(plausible[0]), int(plausible[-1])
+    evidence, aspects = _attribute(squares[age - 1] if seen is None else seen, scores[-age:], shape)
+    if dense[age - 1] > sparse[age - 1] and len(evidence) > FEW_FIELDS:
+        evidence, aspects = np.maximum(squares[age - 1, shape.levels] - NOISE, 0), ["level"] * len(evidence)
+    elif seen is None and likelihood.max() < NOISE:  # No score saw it, so it lies in the fine structure.
+        aspects = ["shape"] * len(evidence)
+
+    def at(age: int) -> Diagnosis:
+        earlier = rows[:-age] if before is None else before
+        return Diagnosis(age, ages, describe(earlier, rows[-age:], evidence, aspects), earlier)
+
+    found = at(age)
+    return found if (sharper := _step_age(rows, found)) == age else at(sharper)
 
 
 def exceedance(rows: Floats, beyond: Array, evidence: Floats) -> Diagnosis:
     """The change that the latest rows marked `beyond` make: they alone are its after."""
-    beyond = beyond[-len(rows) + 1 :]
+    beyond = beyond[1 - len(rows) :]
     age = len(beyond) - int(np.argmax(beyond))
-    fields = describe(rows[:-age], rows[-len(beyond) :][beyond], evidence, ["level"] * len(evidence))
-    return Diagnosis(age, (age, min(age + BLOCK // 4, len(rows))), fields)
+    after = rows[-len(beyond) :][beyond] if beyond.any() else rows[-age:]
+    fields = describe(rows[:-age], after, evidence, ["level"] * len(evidence))
+    return Diagnosis(age, (age, min(age + RUN_UP, len(rows))), fields, rows[:-age])
 
 
-@compiled
+def effect_size(fields: tuple[FieldChange, ...], before: Floats) -> float:
+    """The largest movement, in deviations of the field before. A share or a correlation has deviation ½."""
+    effects = [0.0]
+    for field in fields:
+        if field.measure in ("missing", "correlation"):
+            deviation = 0.5
+        else:
+            with np.errstate(over="ignore"):
+                deviation = float(winsorised(present(before[:, field.column])).std())
+        effects.append(abs(field.after - field.before) / deviation if deviation else np.inf)
+    return max(effects)
+
+
 def _contrasts(scores: Array, oldest: int) -> Array:
-    n, count = scores.shape
-    powers = power_sums(scores)
-    whole = powers[0].copy()
-    for power in range(4):
-        for k in range(count):
-            powers[power, k] /= n
-    shapes = np.empty((3, count), np.float32)
-    score_shapes(powers, shapes)
-    tail = np.zeros(count, np.float32)
-    squares = np.empty((oldest, count), np.float32)
+    """Each score's squared deviate at each age from 1 to `oldest`."""
+    powers, tails = power_sums(scores), np.cumsum(scores[: -oldest - 1 : -1], axis=0)
+    shapes, squares = score_shapes(powers / np.float32(len(scores))), np.empty_like(tails)
     for age in range(1, oldest + 1):
-        for k in range(count):
-            tail[k] += scores[n - age, k]
-        contrast(tail, age, whole, n, shapes, squares[age - 1])
+        contrast(tails[age - 1], age, powers[0], len(scores), shapes, squares[age - 1])
     return squares
 
 
-def _attribute(squares: Array, shape: Layout) -> tuple[Floats, list[Aspect]]:
+def _likelihoods(squares: Array, shape: Layout) -> tuple[Floats, Floats]:
+    """Each age's log-likelihood if a few fields changed, and if all levels moved a little."""
+    # Each field may or may not have changed, so each adds the log of (1 + the odds of its best score).
+    odds = np.maximum.reduceat(squares / 2 - shape.penalty, np.append(0, shape.levels), axis=1)
+    ratio = np.maximum(squares[:, shape.levels].mean(axis=1), 1)
+    return np.logaddexp(0, odds).sum(axis=1), len(shape.levels) * (ratio - 1 - np.log(ratio)) / 2
+
+
+def _step_age(rows: Floats, found: Diagnosis) -> int:
+    """Where a gross step began. Ranks place it only roughly, since they stop at the edge of the usual."""
+    leading, (youngest, oldest) = found.fields[:1], found.ages
+    if not (leading and leading[0].measure == "median" and effect_size(leading, found.before) > GROSS_STEP):
+        return found.age
+    [field] = leading
+    with np.errstate(over="ignore", invalid="ignore"):
+        way = np.clip(
+            (rows[: -oldest - 1 : -1, field.column] - field.before) / (field.after - field.before), 0, 1
+        )
+    return youngest + int(np.argmax(np.nancumsum(way - 0.5)[youngest - 1 :]))
+
+
+def _attribute(squares: Array, after: Array, shape: Layout) -> tuple[Floats, list[Aspect]]:
     """Each field's evidence, and the aspect that it lies in."""
+    # Rows that scatter more than before have a mean that strays more, with no change of level.
+    levels, squares = np.append(0, shape.levels), squares.copy()
+    squares[levels] /= np.clip(after[:, levels].var(axis=0), 1, 3) ** 1.5
     own = np.zeros((len(_ASPECTS), len(shape.levels)))
     appeal = np.zeros_like(own)
     for row, (members, weight, pooled) in enumerate(_ASPECTS.values()):
@@ -106,35 +148,3 @@ def _attribute(squares: Array, shape: Layout) -> tuple[Floats, list[Aspect]]:
     evidence = own[best, np.arange(len(best))]
     floor = min(NOISE + 2 * np.log(len(best)), evidence.max() / 3)
     return np.maximum(evidence - floor, 0), [list(_ASPECTS)[row] for row in best]
-
-
-def effect_size(fields: tuple[FieldChange, ...], before: Floats) -> float:
-    """The largest movement, in deviations of the field before. A share or a correlation has deviation ½."""
-    effects = [0.0]
-    for field in fields:
-        if field.measure in ("missing", "correlation"):
-            deviation = 0.5
-        else:
-            values = present(before[:, field.column])
-            deviation = np.clip(values, *np.quantile(values, [0.005, 0.995])).std()
-        effects.append(abs(field.after - field.before) / deviation if deviation else np.inf)
-    return max(effects)
-
-
-SHORTEST_RETURN = 12  # Rows of the old state that show an excursion to be over.
-
-
-def excursion_end(scores: Array, first: int, seen: int) -> tuple[int, float]:
-    """Where the change in rows `first` to `seen` ended, and the evidence that it did."""
-    before = scores[:first]
-    centred = (scores[first:] - before.mean(axis=0)) / np.maximum(before.std(axis=0), 0.1)
-    moved = centred[: seen - first].mean(axis=0)
-    moved[np.abs(moved) < np.abs(moved).max() / 2] = 0
-    # The way travelled, from 0 in the old state to 1 in the new.
-    way = centred @ moved / max(moved @ moved, 1e-9)
-    length = int(np.argmax(np.cumsum(way - 0.5))) + 1
-    rest = way[length:]
-    if len(rest) < SHORTEST_RETURN or rest.mean() > 0.25:
-        return len(scores), 0.0
-    gap = way[:length].mean() - rest.mean()
-    return first + length, float(gap**2 / (1 / length + 1 / len(rest)) / (2 * max(rest.var(), 1 / 6)))

@@ -4,6 +4,7 @@ Ranks cannot tell a large excursion from a huge one, and a restless field has la
 """
 
 from dataclasses import dataclass
+from math import log
 
 import numpy as np
 
@@ -32,6 +33,7 @@ class Extremes:
     beyond: Array  # Which of its rows lay beyond the range in the leading field.
     greatest: float = 0.0
     seen: int = 0
+    settled: int = 0  # How many rows had been seen when the present state was first learnt.
 
     @classmethod
     def unknown(cls, width: int) -> "Extremes":
@@ -51,12 +53,17 @@ class Extremes:
     def settle(self) -> None:
         """Makes the last block part of the range at once, since it has been reported already."""
         self.reach[THIS_EPOCH] = self.reach[:LAST_EPOCH].max(axis=0)
-        self.greatest = 0.0
+        self.greatest, self.settled = 0.0, self.seen
 
     def compare(self, block: Floats) -> None:
         """Takes one more block, and weighs the evidence that it is like nothing before."""
         self.seen += BLOCK
-        self.greatest = _compare(block, self.seen, self.reach, self.shares, self.evidence, self.beyond)
+        greatest = _compare(block, self.seen, self.reach, self.shares, self.evidence, self.beyond)
+        # A row sets a record with a chance of one in as many as this state has had, and
+        # while those are few, records are broken by more.
+        rows = min(self.seen - self.settled, EPOCH)
+        evidence = greatest * min(rows / FEWEST_SEEN, 1) + log(rows / block.shape[1])
+        self.greatest = evidence if greatest and self.seen >= FEWEST_SEEN else 0.0
 
 
 @compiled
@@ -79,10 +86,10 @@ def _compare(
         overshoot = evidence[f] = 0.0
         if count >= FEWEST_BEYOND:
             overshoot = _third_greatest(overshoots[:count])
-        if overshoot and seen >= FEWEST_SEEN:
+        if overshoot:
             usual = max(reach[THIS_EPOCH, OVERSHOOT, f], reach[LAST_EPOCH, OVERSHOOT, f])
             scale = max(shares[0, f] * (high - low), shares[1, f] * usual)
-            evidence[f] = overshoot / scale + np.log(min(seen, EPOCH) / block.shape[1])
+            evidence[f] = overshoot / scale
             if evidence[f] > greatest:
                 greatest = evidence[f]
                 for i in range(BLOCK):

@@ -64,8 +64,10 @@ class Memory:
     def layout(self) -> Layout:
         return layout(self.history.width)
 
-    def fit(self, settings: Settings, burst: int | None = None) -> None:
-        """Learns the present state from its latest rows. `burst` is where one began among them."""
+    def fit(self, settings: Settings, after_burst: bool) -> None:
+        """Learns the present state from its latest rows. After a burst, the state before it goes on."""
+        if after_burst:
+            self.start = self.earlier_start
         count, past = self.history.count, self.past
         rows, age = self.history.rows(self.start, count), count - self.start
         # The last block may hold the start of a change, which must not be taken for the usual.
@@ -74,15 +76,15 @@ class Memory:
         self.filter_evidence *= np.exp(-unseen / FILTER_MEMORY)
         self.filter_evidence += unseen * filter_gains(usual)
         filters = self._filters(settings)
-        past.suspect(filters, self.layout)
+        past.suspect(filters, self.layout, len(usual))
         self.extremes.expect(filters)
         if not self.regime:
             self.extremes.settle()
         first_fit = not past.looks.any()
-        unlearnt = burst if burst is not None else NEVER if self.regime else self.start
+        unlearnt = self.changed if after_burst else NEVER if self.regime else self.start
         self._replay(Scorer.fit(usual, filters), rows, unlearnt, settings)
-        if first_fit or burst is not None:
-            past.learn_now(burst is not None)
+        if first_fit or after_burst:
+            past.learn_now(after_burst)
         if self.baseline is None or (age if settings.baseline is None else count) <= self.history.capacity:
             self._take_baseline(rows, settings)
         self.wariness **= np.exp((self.fitted - count) / MEMORY)
@@ -141,7 +143,7 @@ class Memory:
         if settings.baseline is None:
             # A change in the older half has had time to show.
             kept = max(len(rows) // 2, WARM_UP)
-            self.baseline, rows = Baseline.of(rows[:kept], ratios), rows[kept:]
+            self.baseline, rows = Baseline.of(rows[:kept], ratios, grows=True), rows[kept:]
         else:
             pinned = widened(finite(spread_out(settings.baseline, PINNED_ROWS)), rows.shape[1])
             self.baseline = Baseline.of(pinned, np.minimum(ratios, PINNED_RATIO))

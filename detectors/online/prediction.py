@@ -12,7 +12,7 @@ from detectors.online.ranks import MIDDLE, normal_scores, quantile_knots, tie_to
 FILTERS = np.array(
     [(0.0, 0.0), (0.0, -0.6), (-0.4, -0.4), (0.3, 0.3), (0.5, 0.5)]
     + [(decay, decay * share) for decay in (0.7, 0.8, 0.9, 0.96, 1.0) for share in (1.0, 0.6, 0.3, 0.15)]
-    + [(0.96, 0.07), (1.0, 0.07), (1.0, 0.03)]
+    + [(0.6, 0.6), (0.85, 0.85), (0.93, 0.93), (0.96, 0.07), (1.0, 0.07), (1.0, 0.03)]
 )
 # Log-likelihood that a filter must gain over independence; noise alone seldom gains as much.
 DEPENDENCE_EVIDENCE = 6.0

@@ -29,6 +29,7 @@ BURST_EMPHASIS = 2.0  # A burst that raised an alarm counts this much more, and 
 # suspected of more, and so, by these shares, are fields with short memory and the steady ones beside it.
 YOUTH_ROWS, YOUTH_POWER, YOUTH_BY_SCALE = 900.0, 2.75, -0.3
 SHORT_MEMORY_SHARE, NEIGHBOUR_SHARE = 0.15, 0.3
+MISFIT = 0.06  # A small error in a decay near 1 leaves a large one in the variance of long means.
 # A field that is restless in one respect, such as its spread, has heavier tails in the others.
 SPILL, SPILL_SCALE = 0.1, 2
 
@@ -67,16 +68,19 @@ class Restlessness:
     def discount_at(self, rows: int) -> Array:
         return np.asarray(self.discount[min(scale_of(rows), len(self.discount) - 1)])
 
-    def suspect(self, filters: Floats, shape: Layout) -> None:
-        """Sets what is expected of fields with these forecast filters."""
+    def suspect(self, filters: Floats, shape: Layout, rows: int) -> None:
+        """Sets what is expected of fields with these forecast filters, fitted to so many rows."""
         decay, gain = filters.T
         wandering = (decay > 0.95) | (np.abs(gain) < decay / 2)
         own = np.where(wandering, 1, SHORT_MEMORY_SHARE * decay)
         self.suspicion[WHILE_YOUNG] = shape.worst(np.maximum(own, NEIGHBOUR_SHARE * wandering.mean()))
+        misfit = np.where(wandering, 0, MISFIT * np.abs(decay) / (1.01 - decay))
         looks = max(self.looks[LEARNT, SPILL_SCALE], 1)
         squares = shape.by_field(self.history[LEARNT, SQUARES, SPILL_SCALE]) / looks
         excess = squares - _by_chance(_stretches(looks, SPILL_SCALE))
-        self.suspicion[LASTING] = shape.worst(np.clip(SPILL * excess, 0, 1))
+        self.suspicion[LASTING] = shape.worst(np.clip(SPILL * excess, 0, 1) + misfit) + shape.fitting_bias(
+            rows
+        )
 
     def advance(self, block: int) -> None:
         """Call after each block: learns from the stretches that have waited long enough."""

@@ -9,13 +9,13 @@ from functools import lru_cache
 import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
+from detectors.online.contrasts import contrast, score_shapes
 from detectors.online.history import STEP
 from detectors.online.restlessness import NEW, PEAKS, SQUARES, Restlessness, scale_of
 from detectors.online.scores import Layout
-from detectors.online.tails import quadratic_evidence, quadratic_law, spread_out, unskewed
+from detectors.online.tails import quadratic_evidence, quadratic_law, spread_out
 
 SHORTEST_HEAD = 12  # Rows that must precede a split.
-LEAST_VARIANCE = np.float32(1e-4)  # Below this a score is constant, and its movement is rounding.
 JOINT_PENALTY = 1.5  # Deducted from the evidence of all levels together, as from each score its own.
 
 
@@ -47,7 +47,7 @@ class Scan:
         sample = spread_out(scores)[:, levels].astype(np.float64)
         sample /= np.maximum(scores[:, levels].std(axis=0), 0.01)
         law = quadratic_law(sample @ sample.T, least_eigenvalue=1.0)
-        law[0] = max(np.count_nonzero(np.ptp(scores[:, levels], axis=0)), 1)
+        law[0] = np.count_nonzero(np.ptp(scores[:, levels], axis=0)) or 1
         law[1] = max(law[1], 2 * law[0])
         sums = np.zeros((len(schedule), scores.shape[1]), np.float32)
         moments = np.zeros((4, scores.shape[1]), np.float32)
@@ -92,54 +92,18 @@ def _absorb(scores: Array, step: int, schedule: Array, ages: Array, sums: Array,
 
 
 @compiled
-def score_shapes(moments: Array, shapes: Array) -> None:
-    """Fills in each score's inverse deviation, and the skew that its upper and its lower tail act like."""
-    for k in range(moments.shape[1]):
-        mean, second, third, fourth = moments[0, k], moments[1, k], moments[2, k], moments[3, k]
-        square = mean * mean
-        inverse = np.float32(1) / max(second - square, LEAST_VARIANCE)
-        shapes[0, k] = np.sqrt(inverse)
-        skew = (third - mean * (np.float32(3) * second - np.float32(2) * square)) * inverse * shapes[0, k]
-        central = (
-            fourth - np.float32(4) * mean * third + square * (np.float32(6) * second - np.float32(3) * square)
-        )
-        # Kurtosis that the skew does not explain means jumps on both sides, so neither is short.
-        unexplained = central * inverse * inverse - np.float32(3.5) - np.float32(1.2) * skew * skew
-        jumps = np.float32(0.5) * np.sqrt(max(unexplained, np.float32(0)))
-        shapes[1, k] = max(skew + jumps, min(skew + np.float32(4) * jumps, jumps))
-        shapes[2, k] = min(skew - jumps, max(skew - np.float32(4) * jumps, -jumps))
-
-
-@compiled
-def contrast(tail: Array, m: int, whole: Array, n: int, shapes: Array, squares: Array) -> None:
-    """Fills in each score's squared normal deviate, between the last m of n rows and the others.
-
-    It is the weighted squared MMD of the score's kernel, over its variance under permutation.
-    """
-    share = np.float32(m / n)
-    weight = np.float32(1 / np.sqrt(m * (n - m) / n))
-    lopsided = (np.float32(1) - np.float32(2) * share) * weight
-    for k in range(len(squares)):
-        t = (tail[k] - share * whole[k]) * shapes[0, k] * weight
-        rising, falling = shapes[1, k], shapes[2, k]
-        deviate = unskewed(t, (rising if t * lopsided > 0 else falling) * lopsided)
-        squares[k] = deviate * deviate
-
-
-@compiled
 def _run(
     scores: Array, first: int, look_from: int, limit: float, schedule: Array, ages: Array, sums: Array,
     moments: Array, joint_law: Floats, best: Floats, penalty: Array, levels: Array,
     history: Array, looks: Array, discount: Array,
 ) -> int:  # fmt: skip
     count = scores.shape[1]
-    shapes = np.empty((3, count), np.float32)
     squares = np.empty(count, np.float32)
     for row in range(0, len(scores), STEP):
         _absorb(scores[row : row + STEP], (first + row) // STEP, schedule, ages, sums, moments)
         if first + row < look_from:
             continue
-        score_shapes(moments, shapes)
+        shapes = score_shapes(moments)
         oldest = ages.argmax()
         best[0] = best[1] = 0
         for mark in range(len(ages)):
@@ -168,17 +132,3 @@ def _run(
         if best[0] > limit:
             return row + STEP
     return len(scores)
-
-
-@compiled
-def power_sums(scores: Array) -> Array:
-    """The sums of each score's first four powers."""
-    sums = np.zeros((4, scores.shape[1]), np.float32)
-    for i in range(len(scores)):
-        for k in range(scores.shape[1]):
-            value = scores[i, k]
-            sums[0, k] += value
-            sums[1, k] += value * value
-            sums[2, k] += value * value * value
-            sums[3, k] += value * value * value * value
-    return sums

@@ -24,7 +24,8 @@ FAR_FACTOR = 2.0
 PAIR_CLIP = np.float32(1.6)  # Keeps the tails of a product light.
 POOLED_CLIP = np.float32(4.0)  # Keeps a spike in all fields at once from counting as many.
 # The part of the false alarms that each kind may spend. Changes of level are the commonest.
-BUDGET = np.array([0.3, 0.08, 0.08, 0.03, 0.03, 0.03, 0.05, 0.3])
+BUDGET = np.array([0.3, 0.08, 0.08, 0.03, 0.06, 0.03, 0.05, 0.3])
+FITTING_BIAS = 4.0  # Two tails, half a row each, at a squared score of six.
 OVERLAP_POWER = 0.17  # The scores of few fields overlap, and so raise fewer false alarms than their number.
 
 
@@ -38,11 +39,18 @@ class Layout:
     levels: Array  # Where each field's LEVEL score stands.
     penalty: Array  # Evidence deducted from each score for being one of many.
 
+    def fitting_bias(self, rows: int) -> Floats:
+        """Excess variance to allow each score, if its quantiles came from so many rows.
+
+        New rows fall outside them a little more often than those did. Over many fields that adds up.
+        """
+        return np.asarray((self.kind == POOLED) * FITTING_BIAS * len(self.levels) / rows)
+
     def by_field(self, per_score: Array) -> Array:
         """For each field, the greatest value among its own scores."""
         return np.asarray(per_score[self.levels[:, None] + np.arange(OWN_SCORES)].max(axis=1))
 
-    def worst(self, per_field: Floats) -> Floats:
+    def worst(self, per_field: Array) -> Array:
         """For each score, the greatest value among the fields that it is made of."""
         return np.where(
             self.kind == POOLED, per_field.max(), np.maximum(per_field[self.field], per_field[self.partner])

@@ -5,11 +5,117 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectors.compiled import Array, Floats
+from detectors.online.history import finite, widened
 
 CYCLES_KEPT = 5  # Their middle ones make the shape, so an outage is not expected again.
 CYCLES_NEEDED = 2
-BUFFER = 32  # Rows averaged at a time, less the extremes.
+MIDDLE_CYCLES = 0.3  # The share cut from each side: it leaves the median of three, or of five.
+BUFFER, OUTLIERS = 32, 0.1  # Rows are averaged so many at a time, less this share on each side.
 SIGNAL_TO_NOISE = 2.0  # A shape must stand out from its own uncertainty, or flags would gain a false one.
+# At an edge, such as an opening hour, the shape bends within a bin by this share of its range,
+# and by this many times its uncertainty.
+EDGE_BEND, EDGE_TO_NOISE = 0.2, 12.0
+
+
+@dataclass(slots=True)
+class Season:
+    """Times are in cycles. Column 0 of `buffer`, `sums` and `cycles` is the time within the bin."""
+
+    buffer: Floats
+    sums: Floats  # The open bin's weighted sums and its weights.
+    cycles: Floats  # (cycle, bin, column): each bin's level, the newest cycle last.
+    phases: Floats  # Of the shape's points; none until enough cycles have been seen.
+    shape: Floats  # (point, field)
+    edges: Array  # (point, field): whether an edge lies between this point and the next.
+    level: Floats  # Per field, without the shape, as of the last bin.
+    open_bin: float = -np.inf
+
+    @classmethod
+    def unknown(cls, period: float, width: int) -> "Season":
+        bins = int(
+            np.clip(period // 3600, 48, 168)
+        )  # For times in seconds: a day's half-hours, a week's hours.
+        cycles, no_rows = np.full((1, bins, width + 1), np.nan), np.empty((0, width + 1))
+        shape, sums = np.empty((0, width)), np.zeros((2, width + 1))
+        return cls(no_rows, sums, cycles, np.empty(0), shape, shape.astype(bool), np.zeros(width))
+
+    def widen(self, width: int) -> None:
+        self.buffer, self.cycles = widened(self.buffer, width + 1), widened(self.cycles, width + 1)
+        self.sums = widened(self.sums, width + 1, 0)
+        self.shape, self.edges, self.level = (
+            widened(a, width, 0) for a in (self.shape, self.edges, self.level)
+        )
+
+    def offsets(self, rows: Floats, times: Floats) -> Floats:
+        """What the cycle adds to these rows. Near an edge, each counts on the side that it is nearest to."""
+        if not len(self.phases):
+            return np.zeros(rows.shape)
+        between, left = self._interpolate(times)
+        if not (edges := self.edges[left]).any():
+            return between
+        sides = np.array([between, self.shape[left - 1], self.shape[(left + 2) % len(self.shape)]])
+        nearest = np.abs(rows - self.level - sides).argmin(axis=0) * edges
+        return np.asarray(np.choose(nearest, sides))
+
+    def learn(self, rows: Floats, times: Floats) -> int:
+        """Takes the leading rows that share a bin with the first, and returns how many."""
+        places = times[: BUFFER - len(self.buffer)] * self.cycles.shape[1]
+        bins = np.maximum.accumulate(np.maximum(np.floor(places), self.open_bin))
+        if bins[0] > self.open_bin:
+            self._close(float(bins[0]))
+        count = int(np.count_nonzero(bins == bins[0]))
+        within = np.maximum(places[:count] - bins[0], 0)
+        self.buffer = np.concatenate([self.buffer, np.column_stack([within, finite(rows[:count])])])
+        if len(self.buffer) == BUFFER:
+            self._flush()
+        return count
+
+    def _interpolate(self, times: Floats) -> tuple[Floats, Array]:
+        """The shape at these times, and the point before each."""
+        count = len(self.phases)
+        phases = np.concatenate([self.phases[-1:] - 1, self.phases, self.phases[:1] + 1])
+        left, part = np.divmod(np.interp(times % 1, phases, np.arange(-1, count + 1)), 1)
+        left = left.astype(np.intp) % count
+        return self.shape[left] + part[:, None] * (self.shape[(left + 1) % count] - self.shape[left]), left
+
+    def _flush(self) -> None:
+        if len(self.buffer):
+            weights = (~np.isnan(self.buffer)).sum(axis=0)
+            self.sums += [np.nan_to_num(_trimmed_mean(self.buffer, OUTLIERS)) * weights, weights]
+            self.buffer = self.buffer[:0]
+
+    def _close(self, next_bin: float) -> None:
+        bins = self.cycles.shape[1]
+        self._flush()
+        if np.isfinite(self.open_bin):
+            levels = self.sums[0] / np.where(self.sums[1], self.sums[1], np.nan)
+            self.cycles[-1, int(self.open_bin % bins)] = levels
+            if next_bin // bins > self.open_bin // bins:
+                self._reshape()
+                self.cycles = np.concatenate([self.cycles[1 - CYCLES_KEPT :], self.cycles[:1] * np.nan])
+            if len(self.phases):
+                [offsets], [left] = self._interpolate((self.open_bin + levels[:1]) / bins)
+                self.level = np.where(
+                    self.edges[left] | np.isnan(levels[1:]), self.level, levels[1:] - offsets
+                )
+        self.sums[:], self.open_bin = 0, next_bin
+
+    def _reshape(self) -> None:
+        seen = (~np.isnan(self.cycles[..., 0])).sum(axis=0)
+        if np.median(seen[seen > 0]) < CYCLES_NEEDED:
+            return
+        within, values = self.cycles[:, seen > 0, 0], self.cycles[:, seen > 0, 1:]
+        self.phases = (np.flatnonzero(seen) + _trimmed_mean(within, 0)) / len(seen)
+        # Each cycle is set level with the fullest one, which may differ from it by a lasting change.
+        fullest = values[np.argmax((~np.isnan(values)).sum(axis=(1, 2)))]
+        values = values - _trimmed_mean((values - fullest).swapaxes(0, 1), MIDDLE_CYCLES)[:, None]
+        shape = _trimmed_mean(values, MIDDLE_CYCLES)
+        noise = _trimmed_mean(np.abs(values - shape).reshape(-1, shape.shape[1]), 0)
+        shape = np.nan_to_num(shape - _trimmed_mean(shape, 0))
+        self.shape = shape * (self.shape.any(axis=0) | (shape.std(axis=0) > SIGNAL_TO_NOISE * noise))
+        bend = np.abs(np.roll(self.shape, 1, axis=0) + np.roll(self.shape, -1, axis=0) - 2 * self.shape)
+        bent = bend > np.maximum(EDGE_BEND * np.ptp(shape, axis=0), EDGE_TO_NOISE * noise)
+        self.edges = bent | np.roll(bent, -1, axis=0)
 
 
 def _trimmed_mean(values: Floats, share: float) -> Floats:
@@ -21,95 +127,3 @@ def _trimmed_mean(values: Floats, share: float) -> Floats:
     kept = (rank >= cut) & (rank < count - cut) & (count > 0)
     with np.errstate(invalid="ignore", over="ignore"):
         return np.asarray(np.where(kept, ordered, 0).sum(axis=0) / kept.sum(axis=0))
-
-
-@dataclass(slots=True)
-class Season:
-    """Times are given in cycles. The last field of `buffer`, `sums` and `cycles` is the time within the bin."""
-
-    buffer: Floats
-    sums: Floats  # The open bin's weighted sums and its weights.
-    cycles: Floats  # (cycle, bin, field): each bin's level, the newest cycle last.
-    phases: Floats
-    shape: Floats  # (bin, field); no bins until enough cycles have been seen.
-    open_bin: Array
-
-    @classmethod
-    def unknown(cls, period: float, width: int) -> "Season":
-        # Half-hours for a day in seconds, hours for a week.
-        bins = int(np.clip(period // 3600, 48, 168))
-        cycles = np.full((1, bins, width + 1), np.nan)
-        return cls(
-            np.empty((0, width + 1)),
-            np.zeros((2, width + 1)),
-            cycles,
-            np.empty(0),
-            np.empty((0, width)),
-            np.array([-np.inf]),
-        )
-
-    def widen(self, width: int) -> None:
-        at = [self.shape.shape[1]] * (width - self.shape.shape[1])
-        self.buffer, self.cycles = (np.insert(a, at, np.nan, axis=-1) for a in (self.buffer, self.cycles))
-        self.sums, self.shape = (np.insert(a, at, 0, axis=-1) for a in (self.sums, self.shape))
-
-    def offsets(self, times: Floats) -> Floats:
-        """What the cycle adds to each field at these times."""
-        if not len(self.phases):
-            return np.zeros((len(times), self.shape.shape[1]))
-        phases = np.concatenate([self.phases[-1:] - 1, self.phases, self.phases[:1] + 1])
-        place = np.interp(times % 1, phases, np.arange(-1, len(self.phases) + 1))
-        left = np.floor(place).astype(np.intp)
-        part = (place - left)[:, None]
-        return np.asarray(
-            (1 - part) * self.shape[left % len(self.shape)] + part * self.shape[(left + 1) % len(self.shape)]
-        )
-
-    def learn(self, rows: Floats, times: Floats) -> int:
-        """Takes the leading rows that share a bin with the first, and returns how many."""
-        places = times[: BUFFER - len(self.buffer)] * self.cycles.shape[1]
-        bins = np.maximum.accumulate(np.maximum(np.floor(places), self.open_bin[0]))
-        if bins[0] > self.open_bin[0]:
-            self._close(bins[0])
-        count = int(np.count_nonzero(bins == bins[0]))
-        within = np.maximum(places[:count] - bins[0], 0)
-        self.buffer = np.concatenate([self.buffer, np.column_stack([rows[:count], within])])
-        if len(self.buffer) == BUFFER:
-            self._flush()
-        return count
-
-    def _flush(self) -> None:
-        if len(self.buffer):
-            weights = (~np.isnan(self.buffer)).sum(axis=0)
-            self.sums += [np.nan_to_num(_trimmed_mean(self.buffer, 0.1)) * weights, weights]
-            self.buffer = self.buffer[:0]
-
-    def _close(self, next_bin: float) -> None:
-        bins = self.cycles.shape[1]
-        self._flush()
-        if np.isfinite(self.open_bin[0]):
-            self.cycles[-1, int(self.open_bin[0] % bins)] = self.sums[0] / np.where(
-                self.sums[1], self.sums[1], np.nan
-            )
-            if next_bin // bins > self.open_bin[0] // bins:
-                self._reshape()
-                self.cycles = np.concatenate(
-                    [self.cycles[-CYCLES_KEPT + 1 :], np.full_like(self.cycles[:1], np.nan)]
-                )
-        self.sums[:] = 0
-        self.open_bin[0] = next_bin
-
-    def _reshape(self) -> None:
-        seen = (~np.isnan(self.cycles[..., -1])).sum(axis=0)
-        if np.median(seen[seen > 0]) < CYCLES_NEEDED:
-            return
-        cycles = self.cycles[:, seen > 0]
-        self.phases = (np.flatnonzero(seen) + _trimmed_mean(cycles[..., -1], 0)) / len(seen)
-        # Each cycle is set level with the fullest one, which may differ from it by a lasting change.
-        values = cycles[..., :-1]
-        fullest = values[np.argmax((~np.isnan(values)).sum(axis=(1, 2)))]
-        values = values - _trimmed_mean((values - fullest).swapaxes(0, 1), 0.3)[:, None]
-        shape = _trimmed_mean(values, 0.3)
-        noise = _trimmed_mean(np.abs(values - shape).reshape(-1, shape.shape[1]), 0.1)
-        shape = np.nan_to_num(shape - _trimmed_mean(shape, 0))
-        self.shape = shape * (shape.std(axis=0) > SIGNAL_TO_NOISE * noise)

@@ -8,14 +8,6 @@ from detectors.compiled import Array, Floats, compiled
 SPECTRUM_ROWS = 96
 
 
-@compiled
-def unskewed(deviations: np.float32, skew: np.float32) -> np.float32:
-    """The normal deviate as rare as `deviations` in a law of this skew (Cornish–Fisher, inverted)."""
-    # On the short side of a skewed law the expansion runs away; the floor holds it to the true tail.
-    root = np.sqrt(max(np.float32(1) + np.float32(2 / 3) * skew * deviations, np.float32(0.6)))
-    return np.float32(2) * deviations / (np.float32(1) + root)
-
-
 def spread_out(rows: Array, count: int = SPECTRUM_ROWS) -> Array:
     """At most `count` rows, evenly spaced."""
     count = min(count, len(rows))

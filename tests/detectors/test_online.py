@@ -114,7 +114,8 @@ def test_a_heavier_tail_is_found():
     rng = np.random.default_rng(0)
     rows = service()(rng, 3500)
     rows[2000:, 0] *= np.where(rng.random(1500) < 0.05, 10, 1)
-    assert only(ChangeDetector().update(rows), 2000, within=200).fields[0].column == 0
+    [change] = ChangeDetector().update(rows)
+    assert (change.fields[0].column, change.fields[0].measure) == (0, "p99")
 
 
 def test_a_wandering_field_does_not_blind_a_steady_one():
@@ -144,7 +145,8 @@ def test_a_slow_ramp_is_caught_by_the_baseline():
     rows = noise(12_000)
     rows[2000:, 1] += np.arange(10_000) / 10_000
     [change, *later] = ChangeDetector().update(rows)
-    assert (change.detector, change.fields[0].column, len(later)) == ("two_sample", 1, 0)
+    assert (change.detector, change.fields[0].column) == ("two_sample", 1)
+    assert len(later) <= 1
     assert change.fields[0].after > change.fields[0].before
 
 

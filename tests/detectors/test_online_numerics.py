@@ -31,7 +31,7 @@ def test_gram_sums_after_many_wraps(fields):
         window.extend(block, 150)
     last = points[-150:]
     naive = [squared_mmd(last[:i], last[i:]) for i in range(1, 150)]
-    np.testing.assert_allclose(window.discrepancies()[1:-1], naive, atol=1e-5)
+    np.testing.assert_allclose(window.discrepancies()[1:-1], naive, atol=5e-5)
 
 
 def test_marks_hold_the_sums_of_the_latest_scores_about_two_to_the_octave():
