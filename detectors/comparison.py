@@ -101,10 +101,10 @@ def _block_mmd(scores: Array, n: int, memories: Floats, alpha: float, rng: np.ra
     held = labels @ sizes
     squares = np.vecdot(labels @ (sums @ sums.T), labels) * total / (held * (total - held))
     squares = np.maximum(squares, 0) * total / (n * (total - n))
-    means = sums / sizes[:, None]
-    residuals = np.vstack([side - side.mean(axis=0) for side in (means[in_x], means[~in_x])])
     statistic = float(np.sqrt(squares[0]))
-    limit, pvalue = sampled(statistic, np.sqrt(squares[1:] * _leftover(residuals)), alpha / TESTS)
+    limit, pvalue = sampled(
+        statistic, np.sqrt(squares[1:] * _leftover(memories, sizes.mean())), alpha / TESTS
+    )
     return Verdict(statistic, limit, min(TESTS * pvalue, 1.0), statistic > limit)
 
 
@@ -124,9 +124,11 @@ def _block_features(rows: Array, edges: Array, rng: np.random.Generator) -> Floa
     return np.asarray(flat - np.outer(np.diff(edges) / len(rows), flat.sum(axis=0)))
 
 
-def _leftover(residuals: Floats) -> float:
-    """The memory τ of the block means along their leading direction, which rules the null's tail."""
-    return inflation(np.ascontiguousarray(np.linalg.eigh(residuals @ residuals.T)[1][:, -1]))
+def _leftover(memories: Floats, length: float) -> float:
+    """The long-run variance of AR(1) series with these memories, over that which their blocks show."""
+    rho = (memories - 1) / (memories + 1)
+    shown = 1 - 2 * rho * (1 - rho**length) / (length * (1 - rho**2))
+    return float(1 / shown.mean())
 
 
 def _thinned_spheres(scores: Array, n: int, memory: float, alpha: float, rng: np.random.Generator) -> Verdict:

@@ -9,7 +9,9 @@ from detectors.explanation import Aspect, FieldChange, describe
 from detectors.samples import standardised
 
 COMPONENTS = 16  # Joint tests look at this many fields, or principal components of more.
-PLAINER = 0.6  # An aspect with this share of the best evidence is named in place of a subtler one.
+PLAINER = 0.4  # An aspect with this share of the best evidence is named in place of a subtler one.
+# A sharp function of a slow series looks like a clean step, so its τ is at least this power of the series'.
+INHERITED = 0.85
 ASPECTS: tuple[Aspect, ...] = ("missing", "level", "spread", "shape", "relation")
 
 
@@ -48,20 +50,23 @@ def field_evidence(scores: Array, split: int, gappy: Array) -> Floats:
     evidence = np.zeros((columns, len(ASPECTS)))
     evidence[gappy, 0] = [_difference(flag, split) for flag in scores[columns:]]
     unit = standardised(scores[:columns])
-    for values, out in zip(unit, evidence, strict=True):
+    inherited = np.array([_memories(values, split) for values in unit]) ** INHERITED
+    for values, least, out in zip(unit, inherited, evidence, strict=True):
         features = np.array([values, spread_feature(values), *shape_features(values)])
         shifts = np.abs(features[:, :split].mean(axis=1) - features.mean(axis=1)) / (
             features.std(axis=1) + 1e-4
         )
         for feature, shift, aspect in zip(features, shifts, (1, 2, 3, 3), strict=True):
             aspect = aspect if shift > shifts[0] else 1  # A change of level moves every feature a little.
-            out[aspect] = max(out[aspect], _difference(feature, split))
+            out[aspect] = max(out[aspect], _difference(feature, split, least))
     if columns > 1:
         before, after = standardised(unit[:, :split]), standardised(unit[:, split:])
         moved = np.abs(before @ before.T / split - after @ after.T / after.shape[1]) - 9 * np.eye(columns)
         for column, partner in enumerate(moved.argmax(axis=1)):
             products = np.concatenate([side[column] * side[partner] for side in (before, after)])
-            evidence[column, 4] = _difference(products, split)
+            evidence[column, 4] = _difference(
+                products, split, np.minimum(inherited[column], inherited[partner])
+            )
     return evidence
 
 
@@ -78,13 +83,18 @@ def explain(before: Floats, after: Floats, evidence: Floats) -> tuple[FieldChang
     return describe(before, after, best, [ASPECTS[aspect] for aspect in plainest])
 
 
-def _difference(values: Array, split: int) -> float:
+def _memories(values: Array, split: int) -> Floats:
+    """τ before `split`, and from there on."""
+    return np.array([inflation(side - side.mean()) for side in np.split(values.astype(np.float64), [split])])
+
+
+def _difference(values: Array, split: int, least_memories: Floats | float = 1.0) -> float:
     """The likelihood ratio for two means against one, on as many rows as the dependence leaves."""
     variance = values.var(dtype=np.float64)
     if variance < 1e-8:
         return 0.0
     sides = [side.astype(np.float64) for side in (values[:split], values[split:])]
-    n, m = (len(side) / inflation(side - side.mean()) for side in sides)
+    n, m = [len(side) for side in sides] / np.maximum(_memories(values, split), least_memories)
     # A quarter makes two constant samples exactly as surprising as they are under permutation.
     within = max(sum(side.var() * len(side) for side in sides) / len(values), variance / 4)
     t_squared = (sides[0].mean() - sides[1].mean()) ** 2 / (within * (1 / n + 1 / m))

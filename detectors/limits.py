@@ -36,7 +36,7 @@ def sphere_law(
     """
     r = np.asarray(counts)
     if np.any(r < 0) or np.any(r % 1):
-        raise ValueError(f"counts must be whole numbers from 0, not {counts}")
+        raise ValueError(f"counts must be whole numbers from 0, not {r}")
     if not (ratio > 0 and dimension >= 1):
         raise ValueError(f"ratio and dimension must be positive, not {ratio} and {dimension}")
     if support is not None and len(support) != dimension:
@@ -89,7 +89,8 @@ def normal_exponent(
     _check_share(share)
     shift = np.atleast_1d(np.subtract(mean_p, mean_q, dtype=np.float64))
     first, second = (
-        np.asarray(cov) if np.ndim(cov) == 2 else np.eye(len(shift)) * cov for cov in (cov_p, cov_q)
+        np.asarray(cov) if np.ndim(cov) == 2 else np.eye(len(shift)) * np.asarray(cov)
+        for cov in (cov_p, cov_q)
     )
     for name, cov in (("cov_p", first), ("cov_q", second)):
         if cov.shape != (len(shift),) * 2 or not np.allclose(cov, cov.T) or np.linalg.eigvalsh(cov)[0] <= 0:

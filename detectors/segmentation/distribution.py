@@ -12,7 +12,7 @@ import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
 from detectors.dependence import inflation, tail_weight, tempered
-from detectors.features import shape_features, spread_feature, surprise
+from detectors.features import INHERITED, shape_features, spread_feature, surprise
 from detectors.samples import standardised
 from detectors.segmentation.fits import SHORTEST, TERM_COST, dot
 
@@ -20,7 +20,6 @@ RIDGE = 0.01  # Keeps collinear fields, such as one-hot columns, from dividing b
 NOTABLE = 6.0  # Below this z², a feature is not worth examining for trend and dependence.
 GRID_STEP = 0.15  # In log(i/(n−i)), where neighbouring splits are equally correlated everywhere.
 SPLITS_PER_TRIAL = 2  # So correlated that this many make one independent chance of a false change.
-INHERITED = 0.85  # The power of its field's τ that a feature of spread or shape has at least.
 BRIEF = 12  # In about this many rows, slow noise and a step cannot be told apart by their ranks.
 
 
@@ -42,7 +41,6 @@ def scans(scores: Array, components: Array, splits: Array, curves: Array) -> Ite
     unit = standardised(scores)
     level = family(0.25, unit)
     yield level
-    # A sharp function of a slow series looks like a clean step, so it inherits most of that slowness.
     inherited = level.memories**INHERITED
     yield family(0.1, spread_feature(unit), inherited)
     yield family(0.05, np.concatenate(shape_features(unit), axis=1), np.tile(inherited, 2))

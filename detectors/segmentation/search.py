@@ -101,16 +101,18 @@ class Search:
         """Test a cut between its neighbours, and move it to its best place.
 
         A change that is too weak to report, or a wander, can hide a strong one over that whole span.
-        So a cut that fails there, or strays from home, is tried again about its home.
+        So a cut that fails there, or strays from home, is tried again around its home and then within it.
         """
         cut, start, stop = self._cuts[i], self._cuts[i - 1].index, self._cuts[i + 1].index
         finding = self._examine(start, stop, cut.index)
-        low, high = cut.home
-        if finding.evidence < self._threshold or not low < finding.index < high:
-            low, high = max(start, low - (high - low) // 2), min(stop, high + (high - low) // 2)
-            if low + SHORTEST <= cut.index <= high - SHORTEST:
-                near = self._examine(low, high, cut.index)
-                if near.evidence - HOME_COST >= self._threshold:
-                    finding = replace(near, evidence=near.evidence - HOME_COST)
+        first, last = cut.home
+        if finding.evidence < self._threshold or not first < finding.index < last:
+            for margin, cost in (((last - first) // 2, HOME_COST), (0, 2 * HOME_COST)):
+                low, high = max(start, first - margin), min(stop, last + margin)
+                if low + SHORTEST <= cut.index <= high - SHORTEST:
+                    near = self._examine(low, high, cut.index)
+                    if near.evidence - cost >= self._threshold:
+                        finding = replace(near, evidence=near.evidence - cost)
+                        break
         cut.index = finding.index
         return finding

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from detectors.compiled import Array, Floats
-from detectors.dependence import inflation
+from detectors.dependence import inflation, tail_weight
 from detectors.features import leading_components, surprise
 from detectors.samples import gapless, normal_scores
 from detectors.segmentation import breaks, distribution
@@ -24,8 +24,8 @@ BREAK_COSTS = {10: 0.8, 15: 1.3, 36: 3.0, 400: 3.0, 3000: 4.5}
 BREAK_FIELD_COST = 1.1
 RARE_SHARE = 0.1  # So few stretches hold this share of a field's variance that their number is not charged.
 ROWS_PER_EVIDENCE = 2.5  # Bounded features cannot give evidence much faster than this.
-RETURNS = 25
-WITNESSES = 12
+RETURNS = 25  # Times its own memory τ that a series must last to have shown its whole range.
+WITNESSES = 12  # The most paths that help to locate one change.
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,9 @@ class Sequence:
         self.paths = np.empty_like(series)
         for values, path, scores in zip(series, self.paths, self.scores, strict=True):
             path[:] = values[:] = breaks.path(values)
-            # A series that has been over its range many times has shown its bursts to be ordinary.
-            if RETURNS * inflation(scores - scores.mean()) < self.length:
+            # A series that has been over its range many times has shown its bursts to be ordinary,
+            # so its ranks are tested in its place.
+            if tail_weight(path) > 1 and RETURNS * inflation(scores - scores.mean()) < self.length:
                 values[:] = breaks.path(scores.astype(np.float64))
         self._tested = series
         self._totals = np.vecdot(series, series)
