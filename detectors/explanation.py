@@ -8,7 +8,7 @@ import numpy as np
 
 from detectors.compiled import Floats
 
-Aspect = Literal["level", "spread", "shape", "relation", "missing"]
+Aspect = Literal["level", "spread", "shape", "relation", "missing", "trend"]
 Measure = Literal["median", "mean", "deviation", "p10", "p90", "p99", "correlation", "missing", "slope"]
 
 _OF_VALUES: dict[Measure, Callable[[Floats], Any]] = {

@@ -28,7 +28,7 @@ class History:
 
     @property
     def width(self) -> int:
-        return self.open_block.shape[1]
+        return int(self.open_block.shape[1])
 
     @property
     def capacity(self) -> int:

@@ -116,7 +116,7 @@ def _started(model: Floats, rows: Floats) -> Floats:
 def _wave(phase: np.float32) -> np.float32:
     """A parabolic stand-in for sin(2π·phase)."""
     x = phase - np.rint(phase)
-    return np.float32(8) * x * (np.float32(1) - np.float32(2) * abs(x))
+    return np.float32(np.float32(8) * x * (np.float32(1) - np.float32(2) * abs(x)))
 
 
 @compiled

@@ -1,9 +1,9 @@
 """Nested dataclasses of arrays and numbers, to and from a flat dictionary of arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any, TypeVar, cast, get_args, get_type_hints
 
 import numpy as np
 
@@ -14,7 +14,7 @@ Part = TypeVar("Part")
 
 def flatten(part: Any, prefix: str = "") -> dict[str, Array]:
     """Copies of all that `part` holds, named by their paths. A member that is None is left out."""
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for field in fields(part):
         value = getattr(part, field.name)
         if is_dataclass(value):
@@ -27,7 +27,7 @@ def flatten(part: Any, prefix: str = "") -> dict[str, Array]:
 def rebuild(kind: type[Part], arrays: Mapping[str, Array], prefix: str = "") -> Part:
     """The inverse of `flatten`."""
     values: dict[str, Any] = {}
-    for name, hint in _members(kind).items():
+    for name, hint in _members(cast(Hashable, kind)).items():
         path = prefix + name
         if path in arrays:
             values[name] = hint(arrays[path]) if hint in (int, float, bool) else np.array(arrays[path])
@@ -37,5 +37,5 @@ def rebuild(kind: type[Part], arrays: Mapping[str, Array], prefix: str = "") -> 
 
 
 @cache
-def _members(kind: type) -> dict[str, Any]:
+def _members(kind: Any) -> dict[str, Any]:
     return get_type_hints(kind)
