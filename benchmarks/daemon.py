@@ -112,10 +112,10 @@ def bare_rate(broker, topic):
 def latencies(broker, folder, warm_up, rate, seconds, keys=100):
     """From the append of each deciding record to a read_committed reader's receipt of its event."""
     steady, shifted, rounds = Noise(1), Noise(2, shift=5), max(1, round(rate * TICK / keys))
-    period = 40  # Ticks. Each key changes once in a period, and the keys take turns.
+    period = 200  # Ticks. Each key changes once in a period, and the keys take turns.
     ticks = []
     for tick in range(int(seconds / TICK)):
-        up = [(tick + key % period) // period % 2 for key in range(keys)]
+        up = [(tick + key * period // keys) // period % 2 for key in range(keys)]
         both = zip(interleaved(steady, keys, rounds), interleaved(shifted, keys, rounds), strict=True)
         ticks.append(pack(pair[up[at % keys]] for at, pair in enumerate(both)))
 

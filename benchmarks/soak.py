@@ -155,9 +155,9 @@ def memory(trial, rng):
     def measure():
         sizes.append(daemon.metric("process_resident_memory_bytes") / 1e9)
 
-    send_noise(trial, noise, range(10_000), 300)
+    send_noise(trial, noise, range(10_000), 250)
     measure()
-    send_noise(trial, noise, range(10_000), 2_700)
+    send_noise(trial, noise, range(10_000), 2_250)
     measure()
     for flood in range(1, 11):
         keys = range(flood * 100_000, flood * 100_000 + 50_000)
@@ -174,7 +174,7 @@ def memory(trial, rng):
     )
     watching, joins = daemon.metric("keys", state="watching"), daemon.log.count("assigned")
     text = (
-        "{:.2f} GB after 3 million records, {:.2f} after 30 million, {:.2f} after 100,000 one-off keys, "
+        "{:.2f} GB after 2.5 million records, {:.2f} after 25 million, {:.2f} after 100,000 one-off keys, "
         "{:.2f} after 500,000; ".format(*sizes)
         + f"peak {peak:.2f}; {watching:,.0f} keys still watched; joined the group {joins} time(s)"
     )

@@ -4,31 +4,30 @@ import functools
 import itertools
 import time
 import uuid
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from typing import Any
 
 from kafka import TopicPartition
 from kafka.errors import LogTruncationError, OffsetOutOfRangeError
 
-from monitor import demo
+from monitor import demo, records
 from monitor.config import Config
-from monitor.daemon import local
 from monitor.daemon.context import Context, log
 from monitor.daemon.partition import Partition
 from monitor.engine import Engine
 from monitor.kafka import history, topics
 from monitor.kafka.changelog import Changelog
 from monitor.kafka.clients import Cluster, Unavailable
-from monitor.kafka.guards import Member, Writer
+from monitor.kafka.guards import TRANSACTION_MESSAGES, Member, Writer
 from monitor.kafka.messages import Messages
 
 # The engine's cost is per key and batch, so batches should be large: as large as latency allows
 # while we keep up, and as large as memory allows while we are behind.
 GATHER_SECONDS = 0.2
 GATHER_SECONDS_BEHIND = 2.0
-GATHER_BYTES = 32 << 20
-GATHER_MESSAGES = 200_000
-GATHER_MESSAGES_WITH_DEAD_LETTERS = 20_000  # They may all be bad, and must fit in one transaction.
+GATHER_BYTES = 16 << 20
+GATHER_MESSAGES = 100_000
 SNAPSHOT_BYTES = 8 << 20  # Per commit, so that a round of snapshots never holds up an event for long.
 RECORDS_PER_COMMIT = 20_000  # So that the snapshots keep pace with a backlog.
 COMMIT_SECONDS = 1  # For offsets alone: events never wait.
@@ -61,7 +60,8 @@ def run(context: Context) -> None:
 def _compile_detectors() -> None:
     """Loading their machine code takes a second, and the first time much longer. No partition should wait."""
     config = demo.configure(Config())
-    batches, _ = next(local.lines(config)).decode(config)
+    values = [value for _, value in itertools.islice(demo.records(0), 3_000)]  # Up to its first change.
+    batches, _ = records.decode(values, range(len(values)), "demo", None, None, config)
     Engine(config).process(batches[0])
 
 
@@ -142,8 +142,12 @@ class Session:
                 partition = Partition(self._context, source, engine, changelog)
                 self._engines[source], self._partitions[source] = engine, partition
                 polls = history.stretch(reader, state, firsts[state], ends[state])
-                partition.restore(itertools.chain.from_iterable(polls), committed[source], starts[source])
-                self._board.beat()
+                partition.restore(self._beating(polls), committed[source], starts[source])
+
+    def _beating(self, polls: Iterable[list[Any]]) -> Iterator[Any]:
+        for polled in polls:
+            self._board.beat()
+            yield from polled
 
     def _seek(self, truncated: dict[Any, int] | None = None) -> None:
         if sources := list(self._partitions):
@@ -164,7 +168,7 @@ class Session:
             truncated = {source: end.offset for source, end in error.divergent_offsets.items() if end}
         if not self._member.holds():
             return  # Whoever gets the partitions next, we or another, reads these messages again.
-        count = sum(self._partitions[each].feed(Messages.of(gathered.pop(each))) for each in list(gathered))
+        count = sum(self._feed(source, Messages.of(gathered.pop(source))) for source in list(gathered))
         if truncated is not None:
             self._seek(truncated)
         else:
@@ -173,14 +177,26 @@ class Session:
             self._commit()
         self._show_keys()
 
+    def _feed(self, source: Any, messages: Messages) -> int:
+        """Any message may become a dead letter, and a transaction has time for only so many."""
+        partition, count = self._partitions[source], 0
+        size = TRANSACTION_MESSAGES if self._config.events.dead_letter_topic else len(messages.offsets) + 1
+        for start in range(0, len(messages.offsets), size):
+            count += partition.feed(messages.part(start, start + size))
+            if (
+                sum(len(each.outbox.messages) for each in self._partitions.values())
+                > TRANSACTION_MESSAGES // 2
+            ):
+                self._commit()
+        return count
+
     def _skip_markers(self) -> None:
         """Transaction markers and aborted messages take up offsets too."""
         for source, partition in self._partitions.items():
             partition.next = max(partition.next, self._consumer.position(source, timeout_ms=0) or 0)
 
     def _gather(self, gathered: dict[Any, list[Any]]) -> None:
-        room = GATHER_MESSAGES_WITH_DEAD_LETTERS if self._config.events.dead_letter_topic else GATHER_MESSAGES
-        space, began, behind = GATHER_BYTES, time.monotonic(), False
+        room, space, began, behind = GATHER_MESSAGES, GATHER_BYTES, time.monotonic(), False
         while room > 0 and space > 0 and not self._context.stopping:
             left = began + (GATHER_SECONDS_BEHIND if behind else GATHER_SECONDS) - time.monotonic()
             if left <= 0:

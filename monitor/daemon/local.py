@@ -18,7 +18,7 @@ from monitor.daemon.outbox import Outbox
 from monitor.engine import Engine
 from monitor.kafka import topics
 from monitor.kafka.clients import Cluster
-from monitor.kafka.guards import Writer
+from monitor.kafka.guards import TRANSACTION_MESSAGES, Writer
 from monitor.metrics import Watch
 
 STEP_SECONDS = 0.1
@@ -43,8 +43,9 @@ def run(context: Context) -> None:
 
         def send() -> None:
             outbox.print_events()
-            if writer and outbox.messages:
-                writer.commit(outbox.messages)
+            if writer:
+                for start in range(0, len(outbox.messages), TRANSACTION_MESSAGES):
+                    writer.commit(outbox.messages[start : start + TRANSACTION_MESSAGES])
             outbox.sent()
 
         context.board.keys.watches = [watch]

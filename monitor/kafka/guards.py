@@ -29,6 +29,7 @@ from monitor.kafka.clients import Cluster
 from monitor.kafka.messages import in_columns
 
 MESSAGE_BYTES = 900_000  # Below the megabyte that a broker accepts by default.
+TRANSACTION_MESSAGES = 10_000  # About a second's work, and so well within the timeout.
 JOIN_POLL_MS = 1_000
 CLOSE_SECONDS = 2
 

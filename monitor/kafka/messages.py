@@ -38,9 +38,12 @@ class Messages(NamedTuple):
             timestamps += more[2]
         return messages
 
+    def part(self, start: int, stop: int) -> Self:
+        return type(self)(self.values[start:stop], self.offsets[start:stop], self.timestamps[start:stop])
+
     def between(self, start: int, end: float) -> Self:
-        part = slice(bisect_left(self.offsets, start), bisect_left(self.offsets, end))
-        return type(self)(self.values[part], self.offsets[part], self.timestamps[part])
+        """Those with offsets from `start` up to, not including, `end`."""
+        return self.part(bisect_left(self.offsets, start), bisect_left(self.offsets, end))
 
     def decode(self, source: Any, config: Config) -> tuple[list[Batch], list[Rejection]]:
         times = np.array(self.timestamps) / 1000

@@ -6,6 +6,7 @@ import subprocess
 import pytest
 
 from tests.servers.daemon import Daemon, kafka_settings
+from tests.servers.firehose import Firehose, pack
 from tests.servers.kafka import PASSWORD, USER
 from tests.servers.process import free_port, wait_until
 from tests.servers.telemetry import EPOCH, NO_DIFFERENCES, differences, pieces, published, replayed, telemetry
@@ -73,6 +74,26 @@ def test_a_key_on_two_partitions_is_watched_on_each_and_has_one_series(broker, r
     assert sorted((place["partition"], place["offset"]) for place in positions) == [(0, 300), (1, 300)]
     assert daemon.get("/metrics")[1].count("shiftwatch_alarm{") == 1
     assert daemon.metric("split_keys") == 1
+
+
+def test_a_flood_of_dead_letters_is_spread_over_transactions(broker, run):
+    topic = broker.create_topic()
+    with Firehose(broker, topic) as firehose:
+        firehose.send(pack([(0, None)] * 25_000))  # All in one batch, and so in one poll.
+    daemon = run(
+        topic, events={"dead_letter_topic": f"{topic}.dead"}, kafka={"transaction_timeout_ms": 30_000}
+    )
+    daemon.wait_for_metric("rejected_records_total", 25_000, reason="tombstone")
+    daemon.wait_until(lambda: daemon.metric("commits_total") >= 3, "three commits")
+    assert len({message.key for message in broker.consume(f"{topic}.dead")}) == 25_000
+
+
+def test_standard_input_can_write_its_events_to_kafka(broker, tmp_path):
+    settings = kafka_settings(broker, "piped") | {"source": {"type": "stdin"}}
+    with Daemon(tmp_path, settings, stdin=subprocess.PIPE) as daemon:
+        daemon.child.communicate(b"\n".join(value for _, value in telemetry([300], 400)), 120)
+    assert (daemon.child.returncode, daemon.output) == (0, "")
+    assert [event["change_index"] for event in published(broker, "piped")] == [300]
 
 
 def login(address, password, **more):
