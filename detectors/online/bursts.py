@@ -19,8 +19,8 @@ GREATEST_RATIO = 8.0  # Over so few rows even a wandering field strays no furthe
 
 def burst_end(memory: Memory, window: int) -> tuple[Diagnosis, float] | None:
     """If the last change is over already: the change back, and the evidence for it."""
-    count = memory.history.count
-    rows = memory.history.rows(memory.earlier_start, count)
+    count = memory.count
+    rows = memory.rows(memory.earlier_start, count)
     first, seen = (index - count + len(rows) for index in (memory.changed, memory.start))
     if first < BLOCK // 2 or count - memory.changed >= window:
         return None

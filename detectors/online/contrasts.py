@@ -4,13 +4,19 @@ import numpy as np
 
 from detectors.compiled import Array, compiled
 
-LEAST_VARIANCE = np.float32(1e-4)  # Below this a score is constant, and its movement is rounding.
+f32 = np.float32  # Constants are cast, or the loops would run in double precision.
+Triple = tuple[np.float32, np.float32, np.float32]
+
+LEAST_VARIANCE = f32(1e-4)  # Below this a score is constant, and its movement is rounding.
+# On the short side of a skewed law the expansion runs away; this floor holds it to the true tail.
+SHORT_SIDE = f32(0.6)
+# Kurtosis up to this, plus this multiple of the squared skew, is what smooth one-sided laws have.
+USUAL_KURTOSIS, KURTOSIS_PER_SKEW = f32(3.5), f32(1.2)
 
 
 @compiled
-def power_sums(scores: Array) -> Array:
-    """The sums of each score's first four powers."""
-    sums = np.zeros((4, scores.shape[1]), np.float32)
+def add_powers(scores: Array, sums: Array) -> None:
+    """Adds each score's first four powers to `sums`."""
     for i in range(len(scores)):
         for k in range(scores.shape[1]):
             value = scores[i, k]
@@ -18,49 +24,59 @@ def power_sums(scores: Array) -> Array:
             sums[1, k] += value * value
             sums[2, k] += value * value * value
             sums[3, k] += value * value * value * value
-    return sums
 
 
 @compiled
-def score_shapes(moments: Array) -> Array:
-    """Each score's inverse deviation, and the skew that its upper and its lower tail act like."""
-    shapes = np.empty((3, moments.shape[1]), np.float32)
+def score_shapes(moments: Array, shapes: Array) -> None:
+    """Fills in each score's inverse deviation, and the skew that its upper and its lower tail act like."""
     for k in range(moments.shape[1]):
         mean, second, third, fourth = moments[0, k], moments[1, k], moments[2, k], moments[3, k]
         square = mean * mean
-        inverse = np.float32(1) / max(second - square, LEAST_VARIANCE)
-        shapes[0, k] = np.sqrt(inverse)
-        skew = (third - mean * (np.float32(3) * second - np.float32(2) * square)) * inverse * shapes[0, k]
-        central = (
-            fourth - np.float32(4) * mean * third + square * (np.float32(6) * second - np.float32(3) * square)
-        )
+        scale = f32(1) / np.sqrt(max(second - square, LEAST_VARIANCE))
+        inverse = scale * scale
+        skew = (third - mean * (f32(3) * second - f32(2) * square)) * inverse * scale
+        kurtosis = (
+            fourth - f32(4) * mean * third + square * (f32(6) * second - f32(3) * square)
+        ) * inverse**2
         # Kurtosis that the skew does not explain means jumps on both sides, so neither is short.
-        unexplained = central * inverse * inverse - np.float32(3.5) - np.float32(1.2) * skew * skew
-        jumps = np.float32(0.5) * np.sqrt(max(unexplained, np.float32(0)))
-        shapes[1, k] = max(skew + jumps, min(skew + np.float32(4) * jumps, jumps))
-        shapes[2, k] = min(skew - jumps, max(skew - np.float32(4) * jumps, -jumps))
-    return shapes
+        jumps = f32(0.5) * np.sqrt(max(kurtosis - USUAL_KURTOSIS - KURTOSIS_PER_SKEW * skew * skew, f32(0)))
+        shapes[0, k] = scale
+        shapes[1, k] = max(skew + jumps, min(skew + f32(4) * jumps, jumps))
+        shapes[2, k] = min(skew - jumps, max(skew - f32(4) * jumps, -jumps))
 
 
 @compiled
-def contrast(tail: Array, m: int, whole: Array, n: int, shapes: Array, squares: Array) -> None:
-    """Fills in each score's squared normal deviate, between the last m of n rows and the others.
+def split_weights(m: int, n: int) -> Triple:
+    """For the last m of n rows: their share, and what scales a sum's deviation and its skew."""
+    weight = 1 / np.sqrt(m * (n - m) / n)
+    return f32(m / n), f32(weight), f32((1 - 2 * m / n) * weight)
 
-    It is the weighted squared MMD of the score's kernel, over its variance under permutation.
+
+@compiled
+def squared_deviate(tail: np.float32, whole: np.float32, weights: Triple, shape: Triple) -> np.float32:
+    """From a score's sums over the last rows and over all.
+
+    t² is the weighted squared MMD of the score's kernel, over its variance under permutation.
+    The inverse of the Cornish–Fisher expansion then gives the normal deviate that is as rare.
     """
-    share = np.float32(m / n)
-    weight = np.float32(1 / np.sqrt(m * (n - m) / n))
-    lopsided = (np.float32(1) - np.float32(2) * share) * weight
-    for k in range(len(squares)):
-        t = (tail[k] - share * whole[k]) * shapes[0, k] * weight
-        rising, falling = shapes[1, k], shapes[2, k]
-        deviate = _unskewed(t, (rising if t * lopsided > 0 else falling) * lopsided)
-        squares[k] = deviate * deviate
+    (share, weight, lopsided), (scale, rising, falling) = weights, shape
+    t = (tail - share * whole) * scale * weight
+    skew = (rising if t * lopsided > 0 else falling) * lopsided
+    deviate = f32(2) * t / (f32(1) + np.sqrt(max(f32(1) + f32(2 / 3) * skew * t, SHORT_SIDE)))
+    return f32(deviate * deviate)
 
 
 @compiled
-def _unskewed(deviations: np.float32, skew: np.float32) -> np.float32:
-    """The normal deviate as rare as `deviations` in a law of this skew (Cornish–Fisher, inverted)."""
-    # On the short side of a skewed law the expansion runs away; the floor holds it to the true tail.
-    root = np.sqrt(max(np.float32(1) + np.float32(2 / 3) * skew * deviations, np.float32(0.6)))
-    return np.float32(np.float32(2) * deviations / (np.float32(1) + root))
+def contrast(tail: Array, m: int, powers: Array, n: int) -> Array:
+    """Each score's squared deviate, from its sum over the last m rows and its power sums over all n."""
+    moments, shapes = np.empty_like(powers), np.empty((3, len(tail)), np.float32)
+    for power in range(4):
+        for k in range(len(tail)):
+            moments[power, k] = powers[power, k] * f32(1 / n)
+    score_shapes(moments, shapes)
+    squares, weights = np.empty_like(tail), split_weights(m, n)
+    for k in range(len(tail)):
+        squares[k] = squared_deviate(
+            tail[k], powers[0, k], weights, (shapes[0, k], shapes[1, k], shapes[2, k])
+        )
+    return squares

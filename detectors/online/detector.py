@@ -11,11 +11,30 @@ from numpy.typing import ArrayLike
 
 from detectors.bounds import two_sample_bound
 from detectors.compiled import Array, Floats
-from detectors.online.baseline import LATEST
+from detectors.online.baseline import LATEST, STRETCH, compare
 from detectors.online.bursts import burst_end
 from detectors.online.diagnosis import Diagnosis, diagnose, effect_size, exceedance
-from detectors.online.history import BLOCK, STEP
+from detectors.online.extremes import exceed
+from detectors.online.history import BLOCK, STEP, store
+from detectors.online.loop import (
+    BLOCK_CLOSED,
+    CLOSED,
+    DISTANCE,
+    DONE,
+    EXCEEDANCE,
+    KERNEL,
+    KERNEL_AGE,
+    SCAN_FIRED,
+    SCANNED,
+    SCORES,
+    SCORES_AGE,
+    SPHERE,
+    STORED,
+    TWO_SAMPLE,
+    run,
+)
 from detectors.online.memory import Memory
+from detectors.online.restlessness import learn
 from detectors.online.results import Change, Status
 from detectors.online.season import Season
 from detectors.online.settings import DETECTORS, EXCEEDANCE_PENALTY, GAUSSIAN_PENALTY, Settings, as_rows
@@ -68,7 +87,14 @@ class ChangeDetector:
 
     @false_alarm_every.setter
     def false_alarm_every(self, observations: float) -> None:
-        self._limits = self._settings.limits(observations)
+        settings = self._settings
+        limits = self._limits = settings.limits(observations)
+        # The loop stops where a test might fire. Under a bound or a pinned baseline, that is at every block.
+        by_blocks = limits["scan"], limits["two_sample"], limits["two_sample"], limits["sphere"]
+        always = settings.exact or settings.baseline is not None
+        self._stops = np.array(
+            [limits["scan"] if settings.scans_scores else inf, *([-inf] * 4 if always else by_blocks)]
+        )
         self._false_alarm_every = observations
 
     def update(self, rows: ArrayLike, times: ArrayLike | None = None) -> list[Change]:
@@ -79,11 +105,13 @@ class ChangeDetector:
         makes no difference.
         """
         batch, memory = as_rows(rows, "rows"), self._memory
-        if batch.shape[1] != memory.history.width and len(batch):
+        if not len(batch):
+            return []
+        if batch.shape[1] != memory.history.width:
             memory.widen(batch.shape[1], self._settings)
         if memory.season is None or (period := self._settings.season) is None:
             return self._take(batch)
-        clock = memory.history.count + np.arange(len(batch)) if times is None else np.ravel(times)
+        clock = memory.count + np.arange(len(batch)) if times is None else np.ravel(times)
         if len(clock) != len(batch) or not np.isfinite(clock).all():
             raise ValueError(f"times must hold one finite number for each of the {len(batch)} rows")
         return self._take_seasonal(batch, clock / period, memory.season)
@@ -92,7 +120,7 @@ class ChangeDetector:
         memory, readings = self._memory, {name: self._reading(name) for name in self._settings.detectors}
         statistics, thresholds = ({name: pair[i] for name, pair in readings.items()} for i in range(2))
         watching = memory.fitted > 0
-        return Status(memory.history.count, watching, statistics, thresholds, self._bound(), memory.differs)
+        return Status(memory.count, watching, statistics, thresholds, self._bound(), memory.differs)
 
     def state(self) -> dict[str, Array]:
         """All that has been learnt, as plain arrays."""
@@ -110,68 +138,76 @@ class ChangeDetector:
             count = season.learn(rows, cycles)
             if (season.shape.any(axis=0) != seasonal).any():
                 self._memory.start_afresh(self._settings)
-            offsets, first = season.offsets(rows[:count], cycles[:count]), self._memory.history.count
+            offsets, first = season.offsets(rows[:count], cycles[:count]), self._memory.count
             for change in self._take(rows[:count] - offsets):
                 changes.append(_in_season(change, offsets[change.detected_index - first]))
             rows, cycles = rows[count:], cycles[count:]
         return changes
 
     def _take(self, rows: Floats) -> list[Change]:
-        """Feeds the rows block by block, so that all work happens at fixed indices."""
-        memory, history = self._memory, self._memory.history
+        """All work happens at fixed indices, at the end of a step or of a block."""
+        memory = self._memory
         changes: list[Change] = []
-        while len(rows):
-            rows = rows[history.append(rows) :]
-            if history.count - memory.scanned >= STEP:
-                changes += self._scan()
-                if history.count % BLOCK == 0:
-                    changes += self._end_block()
-        return changes
-
-    def _scan(self) -> list[Change]:
-        memory, history = self._memory, self._memory.history
-        first, end = memory.scanned, history.count - history.count % STEP
-        memory.scanned = end
-        if (regime := memory.regime) is None:
-            return []
-        scores = regime.score(history.open_block, first % BLOCK, end - first)
-        limit = self._limits["scan"] if self._settings.scans_scores else inf
-        while first < end:
-            taken = regime.scan.run(scores, first, memory.layout, memory.past, limit=limit)
-            first, scores = first + taken, scores[taken:]
-            evidence, age = regime.scan.best.tolist()
-            if evidence > limit and (changes := self._alarm("scan", first, int(age))):
+        if (count := memory.count) % STEP + len(rows) < STEP:
+            memory.clock[STORED] = count + store(memory.history, count, rows)
+            return changes
+        while True:
+            taken, why = self._run(rows) if memory.regime else self._idle(rows)
+            if why == DONE:
                 return changes
-        return []
+            rows = rows[taken:]
+            if why == SCAN_FIRED:
+                changes += self._alarm("scan", memory.readings[SCORES_AGE])
+                continue
+            changes += self._check_block()
+            if memory.count >= memory.refit:
+                changes += self._refit()
 
-    def _end_block(self) -> list[Change]:
-        memory, count = self._memory, self._memory.history.count
-        changes = self._slow_tests()
-        memory.past.advance(count // BLOCK)
-        return changes + self._refit() if count >= memory.refit else changes
+    def _run(self, rows: Floats) -> tuple[int, int]:
+        memory = self._memory
+        assert memory.regime and memory.baseline
+        state = memory.history, memory.regime, memory.past, memory.baseline, memory.extremes, memory.layout
+        return run(
+            rows, memory.clock, memory.readings, self._stops, memory.refit, self._settings.exact, *state
+        )
 
-    def _slow_tests(self) -> list[Change]:
-        memory, settings, history = self._memory, self._settings, self._memory.history
-        age = memory.regime.slide(settings, memory.past) if memory.regime else 0
-        memory.extremes.compare(history.open_block)
+    def _idle(self, rows: Floats) -> tuple[int, int]:
+        """Like `run`, while there is no state for the scan to compare rows with."""
+        memory, clock, taken = self._memory, self._memory.clock, 0
+        if clock[STORED] - clock[CLOSED] < BLOCK:
+            taken = store(memory.history, memory.count, rows)
+            clock[STORED] += taken
+        clock[SCANNED] = clock[STORED] // STEP * STEP
+        if clock[STORED] - clock[CLOSED] < BLOCK:
+            return taken, DONE
+        clock[CLOSED] += BLOCK
+        block = memory.history.open_block
+        exceed(memory.extremes, block)
         if memory.baseline:
-            memory.baseline.compare(history.open_block, memory.layout)
+            memory.readings[[DISTANCE, TWO_SAMPLE, SPHERE]] = compare(
+                memory.baseline, block, memory.layout.penalty
+            )
+        learn(memory.past, memory.count // BLOCK)
+        return taken, BLOCK_CLOSED
+
+    def _check_block(self) -> list[Change]:
+        memory, settings = self._memory, self._settings
         ratios = {name: truediv(*self._reading(name)) for name in settings.detectors}
         # A difference from a pinned baseline is no news while it lasts, nor just after the scan's alarm.
         if settings.baseline is not None and (
-            memory.differs or history.count - memory.changed < settings.window
+            memory.differs or memory.count - memory.changed < settings.window
         ):
             ratio = max(ratios.pop("two_sample", 0), ratios.pop("sphere", 0))
             memory.differs = ratio > (CLEARING if memory.differs else 1)
         firing = next((name for name, ratio in ratios.items() if ratio > 1), None)
-        return self._alarm(firing, history.count, age) if firing and memory.regime else []
+        return self._alarm(firing, memory.readings[KERNEL_AGE]) if firing and memory.regime else []
 
-    def _alarm(self, name: str, end: int, age: int) -> list[Change]:
-        """The change that a detector saw at `end`, unless it is too small. `age` is the scan's best split."""
+    def _alarm(self, name: str, age: float) -> list[Change]:
+        """The change that a detector has just seen, unless it is too small. `age` is the scan's best split."""
         memory, settings = self._memory, self._settings
-        if end < memory.recheck:
+        if (end := int(memory.clock[SCANNED])) < memory.recheck:
             return []
-        found = self._diagnose(name, memory.history.rows(max(memory.start, end - settings.window), end), age)
+        found = self._diagnose(name, memory.rows(max(memory.start, end - settings.window), end), int(age))
         # Two standard errors keep a small change from passing on a lucky start.
         least = settings.min_effect + 2 / sqrt(found.age)
         if settings.min_effect and effect_size(found.fields, found.before) < least:
@@ -193,7 +229,9 @@ class ChangeDetector:
             scores = memory.regime.scorer.started_at(rows).score(rows)
             return diagnose(rows, scores, memory.past.discount_at(age), age, REACH * age + BLOCK)
         both, by_spheres = np.concatenate([baseline.sample, rows]), name == "sphere"
-        hint, oldest = (LATEST, min(LATEST, len(rows))) if by_spheres else (baseline.stretch, len(rows))
+        hint, oldest = (
+            (LATEST, min(LATEST, len(rows))) if by_spheres else (baseline.counts[STRETCH], len(rows))
+        )
         scores, seen = baseline.scorer.score(both), None if by_spheres else baseline.squares
         return diagnose(both, scores, baseline.discount[:-1], hint, oldest, baseline.sample, seen)
 
@@ -204,7 +242,7 @@ class ChangeDetector:
         changes = []
         if ended and ended[1] > RETURN_MARGIN * limit:
             reading = settings.on_scale(ended[1]), settings.on_scale(limit)
-            changes.append(self._change("scan", memory.history.count, ended[0], *reading))
+            changes.append(self._change("scan", memory.count, ended[0], *reading))
         elif ended:
             memory.departures.forget(memory.changed)
         memory.fit(settings, after_burst=ended is not None)
@@ -218,28 +256,26 @@ class ChangeDetector:
         )
 
     def _exceedance(self) -> float:
-        applies = self._memory.regime and self._settings.baseline is None and not self._settings.exact
-        return self._memory.extremes.greatest - EXCEEDANCE_PENALTY if applies else 0.0
+        applies = self._settings.baseline is None and not self._settings.exact
+        return float(self._memory.readings[EXCEEDANCE] - EXCEEDANCE_PENALTY) if applies else 0.0
 
     def _reading(self, name: str) -> tuple[float, float]:
         """A detector's statistic and threshold, both on the scale of d_k."""
-        settings, regime, baseline = self._settings, self._memory.regime, self._memory.baseline
-        if name == "scan":
-            if settings.exact:
-                return regime.statistic if regime else 0.0, self._bound()
-            evidence = max(regime.scan.best[0], regime.statistic - GAUSSIAN_PENALTY) if regime else 0.0
-        elif name == "two_sample" and settings.exact:
+        settings, baseline, readings = self._settings, self._memory.baseline, self._memory.readings.tolist()
+        if settings.exact and name == "scan":
+            return readings[KERNEL], self._bound()
+        if settings.exact and name == "two_sample":
             sizes = baseline.sizes if baseline else (LATEST, LATEST)
-            return baseline.distance if baseline else 0.0, two_sample_bound(*sizes, alpha=settings.alpha)
-        elif name == "two_sample":
-            evidence = max(baseline.evidence if baseline else 0.0, self._exceedance())
+            return readings[DISTANCE], two_sample_bound(*sizes, alpha=settings.alpha)
+        if name == "scan":
+            evidence = max(readings[SCORES], readings[KERNEL] - GAUSSIAN_PENALTY)
         else:
-            evidence = baseline.emptied if baseline else 0.0
+            evidence = readings[SPHERE] if name == "sphere" else max(readings[TWO_SAMPLE], self._exceedance())
         return settings.on_scale(evidence), settings.on_scale(self._limits[name])
 
     def _bound(self) -> float:
         regime, settings = self._memory.regime, self._settings
-        return settings.bound(len(regime.window.points) if settings.exact and regime else settings.window)
+        return settings.bound(int(regime.window.size[0]) if settings.exact and regime else settings.window)
 
 
 def _in_season(change: Change, offsets: Floats) -> Change:

@@ -7,7 +7,7 @@ import numpy as np
 from detectors.compiled import Array, Floats
 from detectors.explanation import Aspect, FieldChange, describe, present, winsorised
 from detectors.online import scores as kinds
-from detectors.online.contrasts import contrast, power_sums, score_shapes
+from detectors.online.contrasts import add_powers, contrast
 from detectors.online.scores import Layout, layout
 
 # Splits whose log-likelihood is within this of the best make up the interval. It is wider than
@@ -99,11 +99,10 @@ def effect_size(fields: tuple[FieldChange, ...], before: Floats) -> float:
 
 def _contrasts(scores: Array, oldest: int) -> Array:
     """Each score's squared deviate at each age from 1 to `oldest`."""
-    powers, tails = power_sums(scores), np.cumsum(scores[: -oldest - 1 : -1], axis=0)
-    shapes, squares = score_shapes(powers / np.float32(len(scores))), np.empty_like(tails)
-    for age in range(1, oldest + 1):
-        contrast(tails[age - 1], age, powers[0], len(scores), shapes, squares[age - 1])
-    return squares
+    powers = np.zeros((4, scores.shape[1]), np.float32)
+    add_powers(scores, powers)
+    tails = np.cumsum(scores[: -oldest - 1 : -1], axis=0)
+    return np.array([contrast(tail, age, powers, len(scores)) for age, tail in enumerate(tails, 1)])
 
 
 def _likelihoods(squares: Array, shape: Layout) -> tuple[Floats, Floats]:

@@ -3,8 +3,7 @@
 Ranks cannot tell a large excursion from a huge one, and a restless field has large ones often.
 """
 
-from dataclasses import dataclass
-from math import log
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +12,7 @@ from detectors.online.history import BLOCK, widened
 
 EPOCH = 16_384  # The range covers this epoch and the last, so that an outlier is forgotten in the end.
 FEWEST_SEEN = 1024
+FIRST_ROWS = 320  # Any field leaves the range of so few.
 FEWEST_BEYOND = 3  # Different values in one block. Fewer are spikes.
 # An overshoot of the range is taken to be exponential, with a scale that is a share of the range:
 # greater for a field with memory, whose rare values come in runs.
@@ -25,25 +25,21 @@ WAITING, THIS_EPOCH, LAST_EPOCH = range(3)
 HIGHEST, NEGATED_LOWEST, OVERSHOOT = range(3)
 
 
-@dataclass(slots=True)
-class Extremes:
+class Extremes(NamedTuple):
     reach: Floats  # (span, one of the three, field)
     shares: Floats  # (of the range or of the overshoot, field)
     evidence: Floats  # Per field, of the last block.
     beyond: Array  # Which of its rows lay beyond the range in the leading field.
-    greatest: float = 0.0
-    seen: int = 0
-    settled: int = 0  # How many rows had been seen when the present state was first learnt.
+    counts: Array  # The rows seen: in all, and since the present state was first learnt.
 
     @classmethod
     def unknown(cls, width: int) -> "Extremes":
-        return cls(
-            np.full((3, 3, width), -np.inf), np.ones((2, width)), np.zeros(width), np.zeros(BLOCK, bool)
-        )
+        reach, shares = np.full((3, 3, width), -np.inf), np.ones((2, width))
+        return cls(reach, shares, np.zeros(width), np.zeros(BLOCK, bool), np.zeros(2, np.int64))
 
-    def widen(self, width: int) -> None:
-        self.reach, self.shares = widened(self.reach, width, -np.inf), widened(self.shares, width, 1)
-        self.evidence = widened(self.evidence, width, 0)
+    def widened(self, width: int) -> "Extremes":
+        reach, shares = widened(self.reach, width, -np.inf), widened(self.shares, width, 1)
+        return Extremes(reach, shares, np.zeros(width), self.beyond, self.counts)
 
     def expect(self, filters: Floats) -> None:
         decay = filters[:, 0]
@@ -53,17 +49,21 @@ class Extremes:
     def settle(self) -> None:
         """Makes the last block part of the range at once, since it has been reported already."""
         self.reach[THIS_EPOCH] = self.reach[:LAST_EPOCH].max(axis=0)
-        self.greatest, self.settled = 0.0, self.seen
+        self.counts[1] = 0
 
-    def compare(self, block: Floats) -> None:
-        """Takes one more block, and weighs the evidence that it is like nothing before."""
-        self.seen += BLOCK
-        greatest = _compare(block, self.seen, self.reach, self.shares, self.evidence, self.beyond)
-        # A row sets a record with a chance of one in as many as this state has had, and
-        # while those are few, records are broken by more.
-        rows = min(self.seen - self.settled, EPOCH)
-        evidence = greatest * min(rows / FEWEST_SEEN, 1) + log(rows / block.shape[1])
-        self.greatest = evidence if greatest and self.seen >= FEWEST_SEEN else 0.0
+
+@compiled
+def exceed(extremes: Extremes, block: Floats) -> float:
+    """Takes one more block, and returns the evidence that it is like nothing before."""
+    reach, shares, evidence, beyond, counts = extremes
+    seen, settled = counts[0] + BLOCK, min(counts[1] + BLOCK, EPOCH)
+    counts[0], counts[1] = seen, settled
+    greatest = _compare(block, seen, reach, shares, evidence, beyond)
+    if not greatest or seen < FEWEST_SEEN:
+        return 0.0
+    # A row sets a record with a chance of one in as many as this state has had, and
+    # while those are few, records are broken by more.
+    return float(greatest * min(settled / FEWEST_SEEN, 1) + np.log(settled / block.shape[1]))
 
 
 @compiled
@@ -94,7 +94,7 @@ def _compare(
                 greatest = evidence[f]
                 for i in range(BLOCK):
                     beyond[i] = max(block[i, f] - high, low - block[i, f]) >= overshoot / 2
-        for kind, value in enumerate((top, -bottom, overshoot * (seen > 5 * BLOCK))):
+        for kind, value in enumerate((top, -bottom, overshoot * (seen > FIRST_ROWS))):
             if seen % EPOCH == 0:
                 reach[LAST_EPOCH, kind, f], reach[THIS_EPOCH, kind, f] = reach[THIS_EPOCH, kind, f], -np.inf
             reach[THIS_EPOCH, kind, f] = max(reach[THIS_EPOCH, kind, f], reach[WAITING, kind, f])

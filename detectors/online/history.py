@@ -1,6 +1,6 @@
 """The latest rows as they came. They take most of a key's memory, so closed blocks are packed."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,12 +13,10 @@ LARGEST_PACKED = 1e38
 ORIGIN_ROWS = 11  # A block is packed round the median of its last values, which outliers leave alone.
 
 
-@dataclass(slots=True)
-class History:
+class History(NamedTuple):
     open_block: Floats
     packed: Array  # A ring of closed blocks, in single precision.
     units: Floats  # Each closed block's origin and scale, per field, so that any offset keeps its detail.
-    count: int = 0
 
     @classmethod
     def empty(cls, window: int, width: int) -> "History":
@@ -34,29 +32,17 @@ class History:
     def capacity(self) -> int:
         return len(self.packed) * BLOCK
 
-    def append(self, rows: Floats) -> int:
-        """Stores rows up to the end of the open block, and returns how many."""
-        at = self.count % BLOCK
-        if not at and self.count:
-            _pack(self.open_block, self.packed, self.units, self.count // BLOCK - 1)
-        rows = rows[: BLOCK - at]
-        self.open_block[at : at + len(rows)] = rows
-        self.count += len(rows)
-        return len(rows)
-
-    def rows(self, first: int, end: int) -> Floats:
+    def rows(self, first: int, end: int, stored: int) -> Floats:
         """The observations from `first` up to `end`, or the last `capacity` of them. Infinity is missing."""
-        opened = (self.count - 1) // BLOCK * BLOCK
+        opened = (stored - 1) // BLOCK * BLOCK
         numbers = np.arange(max(first, end - self.capacity, opened - self.capacity), end)
         closed = numbers[numbers < opened]
         slots = closed // BLOCK % len(self.packed)
         unpacked = self.units[slots, 0] + self.units[slots, 1] * self.packed[slots, closed % BLOCK]
         return finite(np.concatenate([unpacked, self.open_block[numbers[len(closed) :] % BLOCK]]))
 
-    def widen(self, width: int) -> None:
-        self.open_block, self.packed, self.units = (
-            widened(array, width) for array in (self.open_block, self.packed, self.units)
-        )
+    def widened(self, width: int) -> "History":
+        return History(*(widened(array, width) for array in self))
 
 
 def finite(rows: Floats) -> Floats:
@@ -65,8 +51,21 @@ def finite(rows: Floats) -> Floats:
 
 def widened(array: Array, width: int, fill: float = np.nan) -> Array:
     """With more columns on the right of its last axis."""
-    padding = [(0, 0)] * (array.ndim - 1) + [(0, width - array.shape[-1])]
-    return np.pad(array, padding, constant_values=fill)
+    added = np.full((*array.shape[:-1], width - array.shape[-1]), fill, array.dtype)
+    return np.concatenate([array, added], axis=-1)
+
+
+@compiled
+def store(history: History, stored: int, rows: Floats) -> int:
+    """Stores rows up to the end of the open block, and returns how many."""
+    block, at = history.open_block, stored % BLOCK
+    if not at and stored and len(rows):
+        _pack(block, history.packed, history.units, stored // BLOCK - 1)
+    count = min(len(rows), BLOCK - at)
+    for i in range(count):
+        for f in range(block.shape[1]):
+            block[at + i, f] = rows[i, f]
+    return count
 
 
 @compiled
@@ -87,7 +86,8 @@ def _pack(block: Floats, packed: Array, units: Floats, number: int) -> None:
         origin = latest[found // 2]
         scale = 2.0 ** np.floor(np.log2(abs(origin))) if abs(origin) > 1e-300 else 1.0
         units[slot, 0, f], units[slot, 1, f] = origin, scale
+        inverse = 1 / scale
         for i in range(BLOCK):
-            offset = (block[i, f] - origin) / scale
+            offset = (block[i, f] - origin) * inverse
             bounded = min(max(offset, -LARGEST_PACKED), LARGEST_PACKED)
             packed[slot, i, f] = bounded if np.isfinite(block[i, f]) else np.nan

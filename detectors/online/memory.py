@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectors.compiled import Array, Floats
-from detectors.online.baseline import LATEST, Baseline
+from detectors.online.baseline import LATEST, Baseline, compare
 from detectors.online.departures import Departures
 from detectors.online.extremes import Extremes
 from detectors.online.history import BLOCK, STEP, History, finite, widened
+from detectors.online.loop import EXCEEDANCE, READINGS, SCANNED, STORED
 from detectors.online.prediction import FILTERS, best_filters, filter_gains, long_run_ratio
 from detectors.online.regime import Regime
 from detectors.online.restlessness import MEMORY, Restlessness
@@ -29,6 +30,8 @@ NEVER = 2**62
 
 @dataclass(slots=True)
 class Memory:
+    clock: Array
+    readings: Floats
     history: History
     filter_evidence: Array  # (filter, field)
     wariness: Floats  # Per field: how many times the usual its drift must be, having alarmed before.
@@ -40,7 +43,6 @@ class Memory:
     baseline: Baseline | None = None
     differs: bool = False
     # The rest are indices of observations.
-    scanned: int = 0
     fitted: int = 0
     refit: int = WARM_UP
     start: int = 0  # Of the present state: the end of the last alarm's rows, which were picked for being odd.
@@ -51,6 +53,8 @@ class Memory:
     @classmethod
     def empty(cls, settings: Settings, width: int) -> "Memory":
         return cls(
+            np.zeros(3, np.int64),
+            np.zeros(READINGS),
             History.empty(settings.window, width),
             np.zeros((len(FILTERS), width), np.float32),
             np.ones(width),
@@ -64,12 +68,19 @@ class Memory:
     def layout(self) -> Layout:
         return layout(self.history.width)
 
+    @property
+    def count(self) -> int:
+        return int(self.clock[STORED])
+
+    def rows(self, first: int, end: int) -> Floats:
+        return self.history.rows(first, end, self.count)
+
     def fit(self, settings: Settings, after_burst: bool) -> None:
         """Learns the present state from its latest rows. After a burst, the state before it goes on."""
         if after_burst:
             self.start = self.earlier_start
-        count, past = self.history.count, self.past
-        rows, age = self.history.rows(self.start, count), count - self.start
+        count, past = self.count, self.past
+        rows, age = self.rows(self.start, count), count - self.start
         # The last block may hold the start of a change, which must not be taken for the usual.
         usual = rows[:-BLOCK] if len(rows) > LATEST else rows
         unseen = min(count - self.fitted, len(usual))
@@ -96,13 +107,15 @@ class Memory:
         self.earlier_start, self.changed, self.start = self.start, changed, seen
         self.regime, self.refit = None, seen + SETTLING
         self.past.drop_waiting()
+        self.readings[: READINGS if settings.baseline is None else EXCEEDANCE + 1] = 0
         if settings.baseline is None:
             self.baseline = None
 
     def start_afresh(self, settings: Settings) -> None:
         """The season's shape has come in, and what was learnt with the cycle still in the rows is void."""
-        self.start, self.refit = self.history.count, self.history.count + WARM_UP
+        self.start, self.refit = self.count, self.count + WARM_UP
         self.regime = self.baseline = None
+        self.readings[:] = 0
         self.past = Restlessness.unknown(settings.window, len(self.layout.kind))
         self.extremes = Extremes.unknown(self.history.width)
         self.filter_evidence[:] = 0
@@ -112,21 +125,21 @@ class Memory:
         """New columns count as missing so far."""
         if width < self.history.width:
             raise ValueError(f"rows have {width} columns after {self.history.width}; a missing value is NaN")
-        self.history.widen(width)
-        self.extremes.widen(width)
+        self.history, self.extremes = self.history.widened(width), self.extremes.widened(width)
         self.filter_evidence, self.wariness = (
             widened(self.filter_evidence, width, 0),
             widened(self.wariness, width, 1),
         )
         self.departures.samples = widened(self.departures.samples, width)
-        self.past.widen(len(self.layout.kind))
+        self.past = self.past.widened(len(self.layout.kind))
         self.baseline = None
         if self.season:
             self.season.widen(width)
         if self.regime:
-            rows = self.history.rows(self.start, self.scanned)
+            rows = self.rows(self.start, int(self.clock[SCANNED]))
             self._replay(Scorer.fit(rows, self._filters(settings)), rows, NEVER, settings)
-            self.refit = self.scanned
+            self._take_baseline(rows, settings)
+            self.refit = int(self.clock[SCANNED])
 
     def _filters(self, settings: Settings) -> Floats:
         # The bounds are for the observations themselves.
@@ -134,7 +147,7 @@ class Memory:
 
     def _replay(self, scorer: Scorer, rows: Floats, learn_from: int, settings: Settings) -> None:
         rows = rows[len(rows) % STEP :]
-        self.regime = Regime.replay(scorer, rows, self.scanned, learn_from, self.past, settings)
+        self.regime = Regime.replay(scorer, rows, int(self.clock[SCANNED]), learn_from, self.past, settings)
 
     def _take_baseline(self, rows: Floats, settings: Settings) -> None:
         # The filter is one of a coarse few, so the excess that it implies is doubled.
@@ -149,4 +162,4 @@ class Memory:
             self.baseline = Baseline.of(pinned, np.minimum(ratios, PINNED_RATIO))
         rows = rows[-LATEST:]
         for first in range(len(rows) % BLOCK, len(rows), BLOCK):
-            self.baseline.compare(rows[first : first + BLOCK], self.layout)
+            compare(self.baseline, rows[first : first + BLOCK], self.layout.penalty)

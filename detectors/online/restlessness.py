@@ -4,7 +4,7 @@ Each contrast of the scan is a standard normal deviate on independent data. Wher
 more, in its mean square or in its peaks, later contrasts are discounted by as much.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -48,8 +48,7 @@ def scale_of(rows: int) -> int:
     return scale
 
 
-@dataclass(slots=True)
-class Restlessness:
+class Restlessness(NamedTuple):
     history: Array  # (stage, squares or peaks, scale, score)
     looks: Array  # (stage, scale): how many contrasts the squares add up.
     suspicion: Array  # (while young or lasting, score): excess variance that is expected, not seen.
@@ -61,9 +60,9 @@ class Restlessness:
         history, looks = np.zeros((3, 2, scales, scores), np.float32), np.zeros((3, scales), np.float32)
         return cls(history, looks, np.zeros((2, scores), np.float32), np.ones((scales, scores), np.float32))
 
-    def widen(self, scores: int) -> None:
-        self.history, self.suspicion = widened(self.history, scores, 0), widened(self.suspicion, scores, 0)
-        self.discount = widened(self.discount, scores, 1)
+    def widened(self, scores: int) -> "Restlessness":
+        history, suspicion = widened(self.history, scores, 0), widened(self.suspicion, scores, 0)
+        return Restlessness(history, self.looks, suspicion, widened(self.discount, scores, 1))
 
     def discount_at(self, rows: int) -> Array:
         return np.asarray(self.discount[min(scale_of(rows), len(self.discount) - 1)])
@@ -82,16 +81,12 @@ class Restlessness:
             rows
         )
 
-    def advance(self, block: int) -> None:
-        """Call after each block: learns from the stretches that have waited long enough."""
-        _learn(self.history, self.looks, self.suspicion, self.discount, block)
-
     def learn_now(self, burst: bool) -> None:
         if burst:
             peaks = self.history[NEW, PEAKS]
             peaks += (peaks > BURST_PEAK) * ((BURST_EMPHASIS - 1) * peaks + 2 * self.history[LEARNT, PEAKS])
-        self.advance(0)
-        self.advance(0)
+        learn(self, 0)
+        learn(self, 0)
 
     def drop_waiting(self) -> None:
         self.history[:LEARNT] = self.looks[:LEARNT] = 0
@@ -125,7 +120,9 @@ def _promote(history: Array, looks: Array, scale: int, fade: np.float32) -> None
 
 
 @compiled
-def _learn(history: Array, looks: Array, suspicion: Array, discount: Array, block: int) -> None:
+def learn(past: Restlessness, block: int) -> None:
+    """Call after each block: learns from the stretches that have waited long enough."""
+    history, looks, suspicion, discount = past
     one = np.float32(1)
     excess, peak = np.zeros(discount.shape[1], np.float32), np.zeros(discount.shape[1], np.float32)
     for scale in range(len(discount)):

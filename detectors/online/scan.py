@@ -3,13 +3,13 @@
 Splits thin out with age, about two to the octave. Each is a mark that sums the scores since it was set.
 """
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
-from detectors.online.contrasts import contrast, score_shapes
+from detectors.online.contrasts import score_shapes, split_weights, squared_deviate
 from detectors.online.history import STEP
 from detectors.online.restlessness import NEW, PEAKS, SQUARES, Restlessness, scale_of
 from detectors.online.scores import Layout
@@ -17,6 +17,7 @@ from detectors.online.tails import quadratic_evidence, quadratic_law, spread_out
 
 SHORTEST_HEAD = 12  # Rows that must precede a split.
 JOINT_PENALTY = 1.5  # Deducted from the evidence of all levels together, as from each score its own.
+EVERY_STEP_SCALE = 3  # Older splits change slowly: each octave beyond this is looked at half as often.
 
 
 @lru_cache(maxsize=16)
@@ -31,104 +32,97 @@ def _schedule(window: int) -> Array:
     return np.array(marks)
 
 
-@dataclass(slots=True)
-class Scan:
-    schedule: Array
-    ages: Array  # Rows since each mark was set.
+class Scan(NamedTuple):
+    marks: Array  # (mark, 3): its period and the steps until it is next set, and the rows since it was.
     sums: Array  # (mark, score)
     moments: Array  # The scores' first four moments over about a window.
     joint_law: Floats  # The null law of the sum of the squared level contrasts.
-    best: Floats  # The last look's greatest evidence, and the age of its split.
 
     @classmethod
-    def empty(cls, window: int, scores: Array, levels: Array) -> "Scan":
-        """A scan that has seen nothing yet, for rows that correlate as those of `scores` do."""
-        schedule = _schedule(window)
-        sample = spread_out(scores)[:, levels].astype(np.float64)
-        sample /= np.maximum(scores[:, levels].std(axis=0), 0.01)
+    def empty(cls, window: int, first: int, scores: Array, levels: Array) -> "Scan":
+        """A scan that begins at observation `first`, for rows that correlate as those of `scores` do."""
+        periods, offsets = _schedule(window).T
+        marks = np.column_stack([periods, (offsets - first // STEP) % periods, 0 * periods])
+        deviations = scores[:, levels].std(axis=0)
+        sample = spread_out(scores)[:, levels] / np.maximum(deviations, np.float32(0.01))
         law = quadratic_law(sample @ sample.T, least_eigenvalue=1.0)
-        law[0] = np.count_nonzero(np.ptp(scores[:, levels], axis=0)) or 1
+        law[0] = np.count_nonzero(deviations > 1e-4) or 1
         law[1] = max(law[1], 2 * law[0])
-        sums = np.zeros((len(schedule), scores.shape[1]), np.float32)
-        moments = np.zeros((4, scores.shape[1]), np.float32)
-        return cls(schedule, np.zeros(len(schedule), np.int64), sums, moments, law, np.zeros(2))
+        sums, moments = (np.zeros((rows, scores.shape[1]), np.float32) for rows in (len(marks), 4))
+        return cls(marks, sums, moments, law)
 
-    def run(
-        self,
-        scores: Array,
-        first: int,
-        layout: Layout,
-        past: Restlessness,
-        *,
-        look_from: int = 0,
-        limit: float = np.inf,
-    ) -> int:
-        """Takes whole steps, from observation `first`, until evidence passes `limit`. Returns the rows taken."""
-        return _run(
-            scores, first, look_from, limit, self.schedule, self.ages, self.sums, self.moments, self.joint_law,
-            self.best, layout.penalty, layout.levels, past.history, past.looks, past.discount,
-        )  # fmt: skip
+
+PERIOD, DUE, AGE = range(3)
 
 
 @compiled
-def _absorb(scores: Array, step: int, schedule: Array, ages: Array, sums: Array, moments: Array) -> None:
-    """Adds one step's rows to every mark and to the moments."""
-    rate = np.float32(1 / (ages.max() + STEP))
-    total = np.empty(scores.shape[1], np.float32)
-    for k in range(len(total)):
-        a, b, c, d = scores[0, k], scores[1, k], scores[2, k], scores[3, k]
-        aa, bb, cc, dd = a * a, b * b, c * c, d * d
-        total[k] = a + b + c + d
-        moments[0, k] += rate * (total[k] - np.float32(STEP) * moments[0, k])
-        moments[1, k] += rate * (aa + bb + cc + dd - np.float32(STEP) * moments[1, k])
-        moments[2, k] += rate * (aa * a + bb * b + cc * c + dd * d - np.float32(STEP) * moments[2, k])
-        moments[3, k] += rate * (aa * aa + bb * bb + cc * cc + dd * dd - np.float32(STEP) * moments[3, k])
-    for mark in range(len(ages)):
-        kept = step % schedule[mark, 0] != schedule[mark, 1]
-        ages[mark] = ages[mark] * kept + STEP
-        row, keep = sums[mark], np.float32(kept)
-        for k in range(len(total)):
-            row[k] = keep * row[k] + total[k]
+def scan_rows(
+    scan: Scan, past: Restlessness, layout: Layout, scores: Array, first: int, look_from: int, limit: float
+) -> tuple[int, float, int]:
+    """Takes whole steps from observation `first`, until the evidence passes `limit`.
 
-
-@compiled
-def _run(
-    scores: Array, first: int, look_from: int, limit: float, schedule: Array, ages: Array, sums: Array,
-    moments: Array, joint_law: Floats, best: Floats, penalty: Array, levels: Array,
-    history: Array, looks: Array, discount: Array,
-) -> int:  # fmt: skip
-    count = scores.shape[1]
-    squares = np.empty(count, np.float32)
+    Returns the rows taken, and the last look's greatest evidence with the age of its split.
+    """
+    marks, sums, moments, joint_law = scan
+    history, looks, _, discount = past
+    penalty, is_level, count = layout.penalty, layout.is_level, scores.shape[1]
+    total, shapes = np.empty(count, np.float32), np.empty((3, count), np.float32)
+    greatest, age = 0.0, 0
     for row in range(0, len(scores), STEP):
-        _absorb(scores[row : row + STEP], (first + row) // STEP, schedule, ages, sums, moments)
+        oldest = _absorb(scores, row, marks, sums, moments, total)
         if first + row < look_from:
             continue
-        shapes = score_shapes(moments)
-        oldest = ages.argmax()
-        best[0] = best[1] = 0
-        for mark in range(len(ages)):
-            m, n = ages[mark], ages[oldest]
-            if n - m < SHORTEST_HEAD:
-                continue
+        score_shapes(moments, shapes)
+        greatest, n = 0.0, marks[oldest, AGE]
+        for mark in range(len(marks)):
+            m = marks[mark, AGE]
             scale = min(scale_of(min(m, 2 * (n - m))), len(discount) - 1)
-            contrast(sums[mark], m, sums[oldest], n, shapes, squares)
-            looks[NEW, scale] += 1
-            seen, peaks, discounts = history[NEW, SQUARES, scale], history[NEW, PEAKS, scale], discount[scale]
+            stride = 1 << min(max(scale - EVERY_STEP_SCALE, 0), 3)
+            if n - m < SHORTEST_HEAD or ((first + row) // STEP + 1) & (stride - 1):
+                continue
+            looks[NEW, scale] += stride
+            weights, repeats = split_weights(m, n), np.float32(stride)
             # A maximum vectorises over integers, and positive floats order as their bits do.
-            greatest = np.int32(0)
+            best, joint = np.int32(0), np.float32(0)
             for k in range(count):
-                seen[k] += squares[k]
-                peaks[k] = max(peaks[k], squares[k])
-                squares[k] *= discounts[k]
-                greatest = max(greatest, np.float32(squares[k] * np.float32(0.5) - penalty[k]).view(np.int32))
-            joint = 0.0
-            for k in levels:
-                joint += squares[k]
-            evidence = float(np.int32(greatest).view(np.float32))
-            if (joint - joint_law[0]) / joint_law[2] - JOINT_PENALTY > evidence:
-                evidence = max(evidence, quadratic_evidence(joint - joint_law[0], joint_law) - JOINT_PENALTY)
-            if evidence > best[0]:
-                best[0], best[1] = evidence, m
-        if best[0] > limit:
-            return row + STEP
-    return len(scores)
+                shape = shapes[0, k], shapes[1, k], shapes[2, k]
+                square = squared_deviate(sums[mark, k], sums[oldest, k], weights, shape)
+                history[NEW, SQUARES, scale, k] += repeats * square
+                history[NEW, PEAKS, scale, k] = max(history[NEW, PEAKS, scale, k], square)
+                square *= discount[scale, k]
+                joint += square * is_level[k]
+                best = max(best, np.float32(square * np.float32(0.5) - penalty[k]).view(np.int32))
+            evidence, excess = float(np.int32(best).view(np.float32)), joint - joint_law[0]
+            if excess / joint_law[2] - JOINT_PENALTY > max(evidence, greatest):
+                evidence = max(evidence, quadratic_evidence(excess, joint_law) - JOINT_PENALTY)
+            if evidence > greatest:
+                greatest, age = evidence, m
+        if greatest > limit:
+            return row + STEP, greatest, age
+    return len(scores), greatest, age
+
+
+@compiled
+def _absorb(scores: Array, row: int, marks: Array, sums: Array, moments: Array, total: Array) -> int:
+    """Adds one step's rows to every mark and to the moments. Returns the oldest mark."""
+    oldest = 0
+    for mark in range(len(marks)):
+        due = marks[mark, DUE]
+        marks[mark, AGE] = STEP + marks[mark, AGE] * (due > 0)
+        marks[mark, DUE] = (due or marks[mark, PERIOD]) - 1
+        oldest = mark if marks[mark, AGE] > marks[oldest, AGE] else oldest
+    rate = np.float32(1 / marks[oldest, AGE])
+    kept = np.float32(1) - STEP * rate
+    for k in range(len(total)):
+        a, b, c, d = scores[row, k], scores[row + 1, k], scores[row + 2, k], scores[row + 3, k]
+        aa, bb, cc, dd = a * a, b * b, c * c, d * d
+        total[k] = a + b + c + d
+        moments[0, k] = np.float32(kept) * moments[0, k] + rate * total[k]
+        moments[1, k] = np.float32(kept) * moments[1, k] + rate * (aa + bb + cc + dd)
+        moments[2, k] = np.float32(kept) * moments[2, k] + rate * (aa * a + bb * b + cc * c + dd * d)
+        moments[3, k] = np.float32(kept) * moments[3, k] + rate * (aa * aa + bb * bb + cc * cc + dd * dd)
+    for mark in range(len(marks)):
+        keep = np.float32(marks[mark, AGE] > STEP)
+        for k in range(len(total)):
+            sums[mark, k] = keep * sums[mark, k] + total[k]
+    return oldest

@@ -3,8 +3,8 @@
 The MMD of such a kernel is the difference of φ's means, so it needs running sums and no Gram row.
 """
 
-from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,14 +29,14 @@ FITTING_BIAS = 4.0  # Two tails, half a row each, at a squared score of six.
 OVERLAP_POWER = 0.17  # The scores of few fields overlap, and so raise fewer false alarms than their number.
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(NamedTuple):
     """What each score is. A wider stream's scores begin with a narrower one's."""
 
     kind: Array
     field: Array
     partner: Array  # The other field of a pair, else the field again.
     levels: Array  # Where each field's LEVEL score stands.
+    is_level: Array
     penalty: Array  # Evidence deducted from each score for being one of many.
 
     def fitting_bias(self, rows: int) -> Floats:
@@ -67,11 +67,12 @@ def layout(width: int) -> Layout:
     penalty = np.log(np.bincount(kind)[kind] / BUDGET[kind] * max(width, 1) ** OVERLAP_POWER).astype(
         np.float32
     )
-    return Layout(kind, fields, partners, np.flatnonzero(kind == LEVEL), penalty)
+    return Layout(
+        kind, fields, partners, np.flatnonzero(kind == LEVEL), (kind == LEVEL).astype(np.float32), penalty
+    )
 
 
-@dataclass(slots=True)
-class Scorer:
+class Scorer(NamedTuple):
     """Turns rows into scores: forecast errors, their normal scores, and functions of those."""
 
     model: Floats
@@ -101,8 +102,7 @@ class Scorer:
         return Scorer(_started(self.model, rows), self.knots)
 
     def score(self, rows: Floats) -> Array:
-        count = len(layout(len(self.model)).kind)
-        return _score(rows, self.model, self.knots, count)
+        return score_rows(self, rows, len(layout(len(self.model)).kind))
 
 
 def _started(model: Floats, rows: Floats) -> Floats:
@@ -120,8 +120,9 @@ def _wave(phase: np.float32) -> np.float32:
 
 
 @compiled
-def _score(rows: Floats, model: Floats, knots: Floats, count: int) -> Array:
-    errors = forecast_errors(rows, model)
+def score_rows(scorer: Scorer, rows: Floats, count: int) -> Array:
+    """The `count` scores of each row, in the order of `layout`. Moves the forecasts on."""
+    errors, knots = forecast_errors(rows, scorer.model), scorer.knots
     width = rows.shape[1]
     scores = np.empty((len(rows), count), np.float32)
     clipped = np.empty(width, np.float32)

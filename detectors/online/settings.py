@@ -25,7 +25,7 @@ GAUSSIAN_PENALTY = 2.0  # The scan spends most of its false alarms on the scores
 
 
 def as_rows(values: ArrayLike, name: str) -> Floats:
-    rows = np.asarray(values, np.float64)
+    rows = np.require(values, np.float64, "CW")
     if rows.ndim == 1:
         rows = rows[None] if len(rows) else rows.reshape(0, 1)
     if rows.ndim != 2 or not rows.shape[1]:

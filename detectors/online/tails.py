@@ -24,12 +24,10 @@ def quadratic_law(gram: Array, least_eigenvalue: float) -> Floats:
     mean = np.trace(centred) / (n - 1)
     np.fill_diagonal(centred, 0)
     squares = max(float((centred**2).sum()) / (n * (n - 1)), least_eigenvalue**2)
-    cubes = float(
-        np.einsum("ij,jk,ki->", centred, centred, centred, optimize=["einsum_path", (0, 1), (0, 1)])
-    ) / (n * (n - 1) * (n - 2))
+    cubes = float(np.vdot(centred @ centred, centred)) / (n * (n - 1) * (n - 2))
     # The largest eigenvalue rules the far tail. It lies between Σλ³/Σλ² and the cube root of Σλ³.
     largest = max(cubes / squares, least_eigenvalue)
-    return np.array([mean, 2 * squares, 2 * np.sqrt(largest * np.cbrt(largest * squares))])
+    return np.array([float(mean), 2 * squares, 2 * np.sqrt(largest * np.cbrt(largest * squares))])
 
 
 @compiled

@@ -1,6 +1,6 @@
 """The sliding window under the Gaussian kernel, which sees any change that the scores do not."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from detectors.compiled import Array, Floats, compiled
 from detectors.gram import admit, evict, split_discrepancies, squared_distances
 from detectors.online.history import BLOCK
 from detectors.online.ranks import BYTE_SCALE
+from detectors.online.settings import EDGE_SHARE
 from detectors.online.tails import quadratic_evidence, quadratic_law, spread_out
 
 SHORTEST_SIDE = 16  # Fewer rows are too far from the limit law.
@@ -15,70 +16,90 @@ SHORTEST_SIDE = 16  # Fewer rows are too far from the limit law.
 EVIDENCE_PER_ROW = 3.0
 
 
+@compiled
 def inverse_bandwidth(fields: int) -> np.float32:
     """One over the mean squared distance between two rows of normal scores."""
     return np.float32(1 / (2 * max(fields, 1) * BYTE_SCALE**2))
 
 
+def gaussian_gram(points: Array) -> Array:
+    return np.asarray(np.exp(squared_distances(points, points) * -inverse_bandwidth(points.shape[1])))
+
+
 def gaussian_law(points: Array) -> Floats:
     """The null law of the weighted squared MMD between samples like `points`."""
-    sample, fields = spread_out(points), points.shape[1]
-    gram = np.exp(-squared_distances(sample, sample) * inverse_bandwidth(fields)).astype(np.float64)
     # Flags look quieter than they are: no law is taken to be tighter than that of normal fields.
-    return quadratic_law(gram, least_eigenvalue=0.3 / max(fields, 1))
+    return quadratic_law(gaussian_gram(spread_out(points)), least_eigenvalue=0.3 / max(points.shape[1], 1))
 
 
 @compiled
 def gaussian_evidence(squared_mmd: float, n: int, m: int, law: Floats, discount: float) -> float:
-    excess = max(squared_mmd * n * m / (n + m) - law[0] / discount, 0.0) * discount
-    return min(quadratic_evidence(excess, law), EVIDENCE_PER_ROW * np.sqrt(excess * min(n, m) / 2))
+    excess = max(squared_mmd * n * m / (n + m) * discount - law[0], 0.0)
+    return float(min(quadratic_evidence(excess, law), EVIDENCE_PER_ROW * np.sqrt(excess * min(n, m) / 2)))
 
 
-@dataclass(slots=True)
-class GramWindow:
+class GramWindow(NamedTuple):
     """The latest points, oldest first, each with its kernel sums over those before and after it."""
 
     points: Array
-    earlier: Array
-    later: Array
+    sums: Array  # (earlier or later, point)
+    size: Array  # How many of the points are in use.
 
     @classmethod
-    def empty(cls, fields: int) -> "GramWindow":
-        return cls(np.empty((0, fields), np.int8), np.empty(0, np.float32), np.empty(0, np.float32))
-
-    def extend(self, points: Array, capacity: int) -> None:
-        scale = inverse_bandwidth(points.shape[1])
-        for start in range(max(len(points) - capacity, 0), len(points), BLOCK):
-            self.points, self.earlier, self.later = _slide(
-                self.points, self.earlier, self.later, points[start : start + BLOCK], capacity, scale
-            )
-
-    def discrepancies(self) -> Floats:
-        """d_k² at every split."""
-        return split_discrepancies(self.earlier.astype(np.float64), self.later.astype(np.float64))
+    def of(cls, points: Array, capacity: int) -> "GramWindow":
+        window = cls(
+            np.zeros((capacity, points.shape[1]), np.int8),
+            np.zeros((2, capacity), np.float32),
+            np.zeros(1, np.int64),
+        )
+        for start in range(0, len(points), BLOCK):
+            slide(window, points[start : start + BLOCK])
+        return window
 
 
 @compiled
-def _slide(
-    points: Array, earlier: Array, later: Array, arrivals: Array, capacity: int, scale: np.float32
-) -> tuple[Array, Array, Array]:
-    leaving = max(len(points) + len(arrivals) - capacity, 0)
-    if leaving:
-        evict(points, leaving, scale, earlier)
-    blank = np.zeros(len(arrivals), np.float32)
-    points = np.concatenate((points[leaving:], arrivals))
-    earlier, later = np.concatenate((earlier[leaving:], blank)), np.concatenate((later[leaving:], blank))
-    admit(points, len(arrivals), scale, earlier, later)
-    return points, earlier, later
+def slide(window: GramWindow, arrivals: Array) -> None:
+    """Moves the window on, at one kernel row for each point that comes and one for each that goes."""
+    points, sums, size = window
+    arrivals, scale = arrivals[-len(points) :], inverse_bandwidth(points.shape[1])
+    leaving = max(size[0] + len(arrivals) - len(points), 0)
+    staying = size[0] - leaving
+    evict(points[: size[0]], leaving, scale, sums[0])
+    for side in range(2):
+        _copy(sums[side, leaving : size[0]], sums[side])
+    _copy(points[leaving : size[0]].ravel(), points.ravel())
+    _copy(arrivals.ravel(), points[staying:].ravel())
+    size[0] = staying + len(arrivals)
+    admit(points[: size[0]], len(arrivals), scale, sums[0], sums[1])
 
 
 @compiled
-def strongest_split(discrepancies: Floats) -> int:
-    """The split with the greatest i(n−i)·d_k², a weight that gives all splits the same null law."""
-    n = len(discrepancies) - 1
+def _copy(source: Array, target: Array) -> None:
+    for i in range(len(source)):
+        target[i] = source[i]
+
+
+@compiled
+def discrepancies(window: GramWindow) -> Floats:
+    """d_k² at every split."""
+    sums = window.sums.astype(np.float64)
+    return split_discrepancies(sums[0, : window.size[0]], sums[1, : window.size[0]])
+
+
+@compiled
+def best_split(window: GramWindow, law: Floats, discount: float, exact: bool) -> tuple[float, int]:
+    """The evidence at the best split, and its age. If `exact`, Theorem 6's d_k takes the evidence's place.
+
+    Calibrated, d_k² is weighted by i(n−i), which gives all splits the same null law.
+    """
+    squares, n = discrepancies(window), window.size[0]
+    edge = max(n // EDGE_SHARE, 2) if exact else SHORTEST_SIDE
     best, greatest = n // 2, 0.0
-    for i in range(SHORTEST_SIDE, n - SHORTEST_SIDE + 1):
-        weighted = discrepancies[i] * (i * (n - i))
+    for i in range(edge, n - edge + 1):
+        weighted = squares[i] * (1 if exact else i * (n - i))
         if weighted > greatest:
             best, greatest = i, weighted
-    return best
+    if exact:
+        return np.sqrt(greatest), n - best
+    law[0] = 1 - 2 * window.sums[1, :n].sum() / (n * (n - 1))  # The mean under permutation.
+    return gaussian_evidence(squares[best], best, n - best, law, discount), n - best

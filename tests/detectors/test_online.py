@@ -31,7 +31,15 @@ def eventful():
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"window": 100}, {"season": 500}, {"baseline": eventful()[:500]}, {"threshold": "bound"}]
+    "options",
+    [
+        {},
+        {"window": 100},
+        {"season": 500},
+        {"baseline": eventful()[:500]},
+        {"threshold": "bound"},
+        {"min_effect": 4},
+    ],
 )
 @settings(max_examples=5, derandomize=True, deadline=None)
 @given(cuts=st.lists(st.integers(0, 4000), min_size=3, max_size=60))

@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from detectors.online.baseline import LATEST, Baseline
-from detectors.online.history import BLOCK, History
+from detectors.online.baseline import LATEST, Baseline, compare
+from detectors.online.history import BLOCK, History, store
 from detectors.online.restlessness import Restlessness
-from detectors.online.scan import Scan
+from detectors.online.scan import AGE, Scan, scan_rows
 from detectors.online.scores import Scorer, layout
-from detectors.online.window import GramWindow
+from detectors.online.window import GramWindow, discrepancies
 
 
 def distances(x, y):
@@ -25,22 +25,21 @@ def squared_mmd(x, y):
 @pytest.mark.parametrize("fields", [1, 8, 21])
 def test_gram_sums_after_many_wraps(fields):
     points = np.random.default_rng(0).integers(-125, 126, (100 * BLOCK, fields)).astype(np.int8)
-    window = GramWindow.empty(fields)
-    window.extend(points[:BLOCK], 150)
-    for block in points[BLOCK:].reshape(-1, BLOCK, fields):
-        window.extend(block, 150)
+    window = GramWindow.of(points, 150)
     last = points[-150:]
     naive = [squared_mmd(last[:i], last[i:]) for i in range(1, 150)]
-    np.testing.assert_allclose(window.discrepancies()[1:-1], naive, atol=5e-5)
+    np.testing.assert_allclose(discrepancies(window)[1:-1], naive, atol=5e-5)
 
 
 def test_marks_hold_the_sums_of_the_latest_scores_about_two_to_the_octave():
     rows, shape = np.random.default_rng(0).standard_normal((20_004, 3)), layout(3)
     scores = Scorer.fit(rows[:500]).score(rows)
-    scan = Scan.empty(1000, scores, shape.levels)
-    scan.run(scores, 0, shape, Restlessness.unknown(1000, len(shape.kind)))
-    np.testing.assert_allclose(scan.sums, [scores[-age:].sum(axis=0) for age in scan.ages], atol=2e-3)
-    ages = np.unique(scan.ages)
+    scan = Scan.empty(1000, 0, scores, shape.levels)
+    scan_rows(scan, Restlessness.unknown(1000, len(shape.kind)), shape, scores, 0, 0, np.inf)
+    np.testing.assert_allclose(
+        scan.sums, [scores[-age:].sum(axis=0) for age in scan.marks[:, AGE]], atol=2e-3
+    )
+    ages = np.unique(scan.marks[:, AGE])
     assert ages[0] == 4
     assert 750 <= ages[-1] <= 1000
     assert (ages[1:] / ages[:-1]).max() <= 2
@@ -51,10 +50,10 @@ def test_baseline_statistics_after_many_wraps():
     rows[400:] *= 0.3
     baseline = Baseline.of(rows[:400], np.ones(len(shape.kind)))
     for block in rows[400:].reshape(-1, BLOCK, 2):
-        baseline.compare(block, shape)
+        distance, _, emptied = compare(baseline, block, shape.penalty)
     points = np.rint(50 * baseline.scorer.score(rows)[:, shape.levels])
     centres, others = points[:200], points[200:400]
-    assert baseline.distance**2 == pytest.approx(squared_mmd(centres, points[-LATEST:]), abs=1e-5)
+    assert distance**2 == pytest.approx(squared_mmd(centres, points[-LATEST:]), abs=1e-5)
 
     between = distances(centres, centres)
     radii = np.where(between > 0, between, np.inf).min(axis=1) / np.sqrt(2) * (1 - 1e-9)
@@ -63,7 +62,7 @@ def test_baseline_statistics_after_many_wraps():
     lost, gained = (usual.any(0) & ~latest.any(0)).sum(), (latest.any(0) & ~usual.any(0)).sum()
     crowding = (usual.sum(axis=1) ** 2).sum() / usual.sum()
     assert lost > gained
-    assert baseline.emptied == pytest.approx((lost - gained) ** 2 / (lost + gained) / crowding / 2)
+    assert emptied == pytest.approx((lost - gained) ** 2 / (lost + gained) / crowding / 2)
 
 
 def test_history_keeps_the_detail_of_any_offset():
@@ -71,8 +70,8 @@ def test_history_keeps_the_detail_of_any_offset():
     rows[::7, 0] = np.nan
     history, taken = History.empty(1000, 3), 0
     while taken < len(rows):
-        taken += history.append(rows[taken:])
-    kept = history.rows(0, 3000)
+        taken += store(history, taken, rows[taken:])
+    kept = history.rows(0, 3000, 3000)
     assert len(kept) == 960
     np.testing.assert_allclose(kept[:, 0] - 1e12, rows[-960:, 0] - 1e12, atol=1e-3)
     np.testing.assert_allclose(kept[:, 1] * 1e40, rows[-960:, 1] * 1e40, atol=1e-6)
