@@ -9,6 +9,7 @@ FEWEST_BLOCKS = 12
 GATE = 2.0  # Standard errors by which a coarser view must disagree before it is believed,
 DOUBT = 0.5  # and once neighbours have shown that the series is dependent.
 BIAS = 6.0  # Fitting two levels lowers an autocorrelation ρ of n values by about BIAS·ρ/n.
+COARSE_CAUTION = 0.7  # Taking the largest of several coarse views is cautious already.
 
 
 @compiled
@@ -18,7 +19,7 @@ def inflation(residuals: Array) -> float:
     An AR(1) fit gives (1+ρ)/(1−ρ). Memory that it misses, such as a slow wander under noise,
     shows when the same fit is made to sums of 4, 16, 64 … values.
     """
-    variance, longrun = _variances(residuals)
+    variance, longrun = _variances(residuals, 1.0)
     if variance == 0:
         return 1.0
     sums = residuals
@@ -31,7 +32,7 @@ def inflation(residuals: Array) -> float:
                 total += sums[BLOCK * i + j]
             coarser[i] = total / np.sqrt(BLOCK)
         sums = coarser
-        estimate = _variances(sums)[1]
+        estimate = _variances(sums, COARSE_CAUTION)[1]
         if estimate > longrun * np.exp(gate * np.sqrt(6 / len(sums))):
             longrun = estimate
     return max(longrun / variance, 1.0)
@@ -40,15 +41,15 @@ def inflation(residuals: Array) -> float:
 @compiled
 def excess_memory(residuals: Array) -> float:
     """The factor by which τ exceeds that of the AR(1) fit alone."""
-    variance, longrun = _variances(residuals)
+    variance, longrun = _variances(residuals, 1.0)
     return max(inflation(residuals) * variance / longrun, 1.0) if variance else 1.0
 
 
 @compiled
-def _variances(values: Array) -> tuple[float, float]:
+def _variances(values: Array, caution: float) -> tuple[float, float]:
     """The variance about zero, and the long-run variance of an AR(1) fit.
 
-    Too low a ρ makes false verdicts, so ρ is raised by its bias and by up to one standard error.
+    Too low a ρ makes false verdicts, so ρ is raised by `caution` times its bias and standard error.
     """
     n = len(values)
     squares, steps = float(values[0]) ** 2, 0.0
@@ -58,7 +59,7 @@ def _variances(values: Array) -> tuple[float, float]:
     if squares == 0:
         return 0.0, 0.0
     rho = max(1 - steps / (2 * squares) * n / (n - 1), 0.0)
-    rho = min(rho * (1 + BIAS / n + np.sqrt((1 - rho * rho) / n)), 1 - 1 / n)
+    rho = min(rho * (1 + caution * (BIAS / n + np.sqrt((1 - rho * rho) / n))), 1 - 1 / n)
     return squares / n, squares / n * (1 + rho) / (1 - rho)
 
 

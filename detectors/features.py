@@ -51,14 +51,9 @@ def field_evidence(scores: Array, split: int, gappy: Array) -> Floats:
     evidence[gappy, 0] = [_difference(flag, split) for flag in scores[columns:]]
     unit = standardised(scores[:columns])
     inherited = np.array([_memories(values, split) for values in unit]) ** INHERITED
-    for values, least, out in zip(unit, inherited, evidence, strict=True):
-        features = np.array([values, spread_feature(values), *shape_features(values)])
-        shifts = np.abs(features[:, :split].mean(axis=1) - features.mean(axis=1)) / (
-            features.std(axis=1) + 1e-4
-        )
-        for feature, shift, aspect in zip(features, shifts, (1, 2, 3, 3), strict=True):
-            aspect = aspect if shift > shifts[0] else 1  # A change of level moves every feature a little.
-            out[aspect] = max(out[aspect], _difference(feature, split, least))
+    evidence[:, 1:4] = [
+        _own_evidence(values, split, least) for values, least in zip(unit, inherited, strict=True)
+    ]
     if columns > 1:
         before, after = standardised(unit[:, :split]), standardised(unit[:, split:])
         moved = np.abs(before @ before.T / split - after @ after.T / after.shape[1]) - 9 * np.eye(columns)
@@ -81,6 +76,17 @@ def explain(before: Floats, after: Floats, evidence: Floats) -> tuple[FieldChang
     best = evidence.max(axis=1)
     plainest = np.argmax(evidence >= PLAINER * best[:, None], axis=1)
     return describe(before, after, best, [ASPECTS[aspect] for aspect in plainest])
+
+
+def _own_evidence(unit: Array, split: int, least_memories: Floats) -> Floats:
+    """Of level, spread and shape. A change of level moves every feature, and one of spread the last two."""
+    features = np.array([unit, spread_feature(unit), *shape_features(unit)])
+    shifts = np.abs(features[:, :split].mean(axis=1) - features.mean(axis=1)) / (features.std(axis=1) + 1e-4)
+    subtlest = 0 if shifts[0] == shifts.max() else 1 if shifts[1] >= PLAINER * shifts.max() else 2
+    evidence = np.zeros(3)
+    for feature, aspect in zip(features, np.minimum([0, 1, 2, 2], subtlest), strict=True):
+        evidence[aspect] = max(evidence[aspect], _difference(feature, split, least_memories))
+    return evidence
 
 
 def _memories(values: Array, split: int) -> Floats:

@@ -36,6 +36,7 @@ def scans(scores: Array, components: Array, splits: Array, curves: Array) -> Ite
     """Scan features of level, spread, shape, joint level and relation, each with its share of α."""
 
     def family(share: float, features: Array, least_memory: Array | float = 1.0) -> Scan:
+        features = np.ascontiguousarray(features)
         return _scan(features, splits, curves, share, np.full(features.shape[:2], least_memory, np.float32))
 
     unit = standardised(scores)
@@ -44,13 +45,16 @@ def scans(scores: Array, components: Array, splits: Array, curves: Array) -> Ite
     inherited = level.memories**INHERITED
     yield family(0.1, spread_feature(unit), inherited)
     yield family(0.05, np.concatenate(shape_features(unit), axis=1), np.tile(inherited, 2))
-    count, length = components.shape[1:]
-    if count > 1:
-        unit = standardised(components)
-        root = np.linalg.cholesky(unit @ unit.mT / length + RIDGE * np.eye(count))
-        white = standardised(np.linalg.inv(root).astype(unit.dtype) @ unit)
-        yield family(0.2, np.clip(white, -3.5, 3.5))
-        yield family(0.1, _products(np.clip(white, -2, 2, out=white)))
+    if components.shape[1] > 1:
+        unit = _whitened(standardised(components))
+        yield family(0.2, np.clip(unit, -3.5, 3.5, out=unit))
+        yield family(0.1, _products(np.clip(unit, -2, 2, out=unit)))
+
+
+def _whitened(unit: Array) -> Array:
+    _, count, length = unit.shape
+    root = np.linalg.cholesky(unit @ unit.mT / length + RIDGE * np.eye(count))
+    return standardised(np.linalg.inv(root).astype(unit.dtype) @ unit)
 
 
 def _products(fields: Array) -> Array:

@@ -38,13 +38,26 @@ def _smoother_wins(scores: Array, edges: Array) -> bool:
     noise = (stepped + PRIOR_ROWS * stepped.sum() / len(values)) / (lengths + PRIOR_ROWS) + 1e-12
     gains = np.diff(means) ** 2 / noise[1:] / (1 / lengths[1:] + 1 / lengths[:-1])
     costs = np.append(0, np.minimum(gains / 2, STEP_COST))  # A step in other fields costs this one nothing.
-    starts = [(means[0], 0.0, 0.0), (*fitted_line(values, 0, len(values), True), TERM_COST)]
+    rivals = [(values, means[0], 0.0, 0.0)]
+    for series, cost in ((values, TERM_COST), (_less_one_step(values, edges), TERM_COST + STEP_COST)):
+        rivals.append((series, *fitted_line(series, 0, len(series), True), cost))
     for rate in 0.7 / 3 ** np.arange(np.log(7 * lengths.max()) / np.log(3)):
-        for level, slope, cost in starts:
-            votes = (losses(_smoothing_errors(values, level, slope, rate)) - stepped) / noise - costs
+        for series, level, slope, cost in rivals:
+            votes = (losses(_smoothing_errors(series, level, slope, rate)) - stepped) / noise - costs
             if np.clip(votes, -STEP_COST, STEP_COST).sum() + cost < -STEP_COST / 2:
                 return True
     return False
+
+
+def _less_one_step(values: Floats, edges: Array) -> Floats:
+    """The series without the one of its steps that best improves on a line: a trend may hold a real jump."""
+    n, cuts = len(values), edges[1:-1]
+    intercept, slope = fitted_line(values, 0, n, True)
+    sums = -np.cumsum(values - intercept - slope * np.arange(n))[cuts - 1]
+    balance = cuts * (n - cuts) / n
+    information = balance * (1 - 3 * balance * n / (n * n - 1))
+    best = np.argmax(sums**2 / information)
+    return np.asarray(values - sums[best] / information[best] * (np.arange(n) >= cuts[best]))
 
 
 @compiled

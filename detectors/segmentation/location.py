@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detectors.compiled import Floats
+from detectors.compiled import Array, Floats
 from detectors.samples import standardised
 from detectors.segmentation.fits import SHORTEST, autoregression, fitted_line
 
@@ -11,15 +11,15 @@ from detectors.segmentation.fits import SHORTEST, autoregression, fitted_line
 INTERVAL_DEFICIT = 4.5
 
 
-def locate(witnesses: Floats, split: int, sloped: bool, reach: int) -> tuple[int, tuple[int, int]]:
+def locate(witnesses: Array, split: int, sloped: bool, reach: int) -> tuple[int, tuple[int, int]]:
     """The likeliest first row after the change, within `reach` of the guess `split`; and its interval."""
     unit = standardised(witnesses)
-    covariance = unit @ unit.T + 1e-3 * np.eye(len(unit))
+    covariance = unit @ unit.T / unit.shape[1] + 1e-4 * np.eye(len(unit))
     too_far = np.abs(np.arange(SHORTEST, unit.shape[1] - SHORTEST + 1) - split) > reach
     for _ in range(2):
         shift = unit[:, split:].mean(axis=1) - unit[:, :split].mean(axis=1)
-        discriminant = unit[0] if sloped else np.linalg.solve(covariance, shift) @ unit
-        profile = _log_likelihoods(standardised(discriminant), split, sloped)
+        discriminant = unit[0] if sloped else np.linalg.solve(covariance, shift).astype(unit.dtype) @ unit
+        profile = _log_likelihoods(standardised(discriminant.astype(np.float64)), split, sloped)
         profile[too_far] = -np.inf
         split = SHORTEST + int(profile.argmax())
     likely = SHORTEST + np.flatnonzero(profile >= profile.max() - INTERVAL_DEFICIT)

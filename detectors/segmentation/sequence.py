@@ -44,22 +44,21 @@ class Sequence:
         series, self.gappy = gapless(rows)
         self.length = len(rows)
         self.scores = normal_scores(series)
-        self.paths = np.empty_like(series)
-        for values, path, scores in zip(series, self.paths, self.scores, strict=True):
-            path[:] = values[:] = breaks.path(values)
-            # A series that has been over its range many times has shown its bursts to be ordinary,
-            # so its ranks are tested in its place.
-            if tail_weight(path) > 1 and RETURNS * inflation(scores - scores.mean()) < self.length:
-                values[:] = breaks.path(scores.astype(np.float64))
-        self._tested = series
-        self._totals = np.vecdot(series, series)
+        for values in series:
+            values[:] = breaks.path(values)
+        self.paths = series
+        bursty = [j for j in range(len(series)) if _is_bursty(series[j], self.scores[j])]
+        self._tested = series.copy() if bursty else series
+        for j in bursty:
+            self._tested[j] = breaks.path(self.scores[j].astype(np.float64))
+        self._totals = np.vecdot(self._tested, self._tested)
         self._break_cost = np.interp(log(self.length), np.log([*BREAK_COSTS]), [*BREAK_COSTS.values()])
         self._break_cost += BREAK_FIELD_COST * log(len(series))
         self.set_drifting(np.zeros(len(series), bool))
 
     def set_drifting(self, drifting: Array) -> None:
         """Seek only breaks of the path in these series, since their distribution never stands still."""
-        self._steady = self.scores[~drifting]
+        self._steady = self.scores[~drifting] if drifting.any() else self.scores
         self._components = leading_components(self._steady)
 
     def screen(self, starts: Array, length: int) -> tuple[Floats, Array]:
@@ -92,7 +91,7 @@ class Sequence:
         witnesses = [w for e, at, w, _ in views if e >= 0 and abs(at - split) <= close]
         # On a wandering path any large move fits a jump, so a break stays near where it was tested.
         reach = max(breaks.RAMP // 2, int(close / 10)) if evidence == jumps.max() else stop - start
-        split, (low, high) = locate(np.array(witnesses, np.float64), int(split), sloped, reach)
+        split, (low, high) = locate(np.array(witnesses, np.float32), int(split), sloped, reach)
         return Finding(float(evidence), start + split, (start + low, start + high), ratios, turns)
 
     def _search_cost(self, length: int) -> float:
@@ -102,7 +101,7 @@ class Sequence:
 
     def _breaks(self, starts: Array, curves: Floats) -> tuple[Floats, Floats, Array, Array]:
         length = curves.shape[1]
-        stretches = _stretches(self._tested, starts, length)
+        stretches = np.ascontiguousarray(_stretches(self._tested, starts, length))
         ratios, shares, splits, sloped = breaks.best_breaks(stretches, curves, self._totals, self.length)
         refund = np.minimum(shares / RARE_SHARE, 1) * log(self.length / length)
         cost = self._break_cost + self._search_cost(length)
@@ -119,5 +118,11 @@ class Sequence:
             yield scan.evidence - self._search_cost(length), scan.splits, scan.witnesses
 
 
+def _is_bursty(path: Floats, scores: Array) -> bool:
+    """Whether large excursions have come often enough to be ordinary. Then only their ranks are tested."""
+    return tail_weight(path) > 1 and RETURNS * inflation(scores - scores.mean()) < len(path)
+
+
 def _stretches(series: Array, starts: Array, length: int) -> Array:
-    return np.ascontiguousarray(sliding_window_view(series, length, axis=1).transpose(1, 0, 2)[starts])
+    windows = sliding_window_view(series, length, axis=1).transpose(1, 0, 2)
+    return windows[starts] if len(starts) > 1 else series[None, :, starts[0] : starts[0] + length]

@@ -24,7 +24,7 @@ def test_dependence_gives_no_false_verdict(draw):
 )
 def test_the_fields_that_differ_are_named(name, columns, aspect):
     rng, (first, second) = np.random.default_rng(0), CHANGES[name]
-    result = compare(first(rng, 800), second(rng, 600))
+    result = compare(first(rng, 1200), second(rng, 800))
     assert result.reject
     assert {(field.column, field.aspect) for field in result.fields} == {(c, aspect) for c in columns}
     assert all(
