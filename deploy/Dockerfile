@@ -4,10 +4,8 @@ FROM python:3.11-slim AS build
 RUN python -m venv /opt/shiftwatch
 ENV PATH=/opt/shiftwatch/bin:$PATH
 WORKDIR /src
-COPY requirements.lock ./
-RUN pip install --no-cache-dir -r requirements.lock
 COPY . ./
-RUN pip install --no-cache-dir --no-deps . \
+RUN pip install --no-cache-dir --constraint requirements.lock . \
     && install -m 755 deploy/docker/entrypoint /opt/shiftwatch/entrypoint \
     && sh deploy/docker/compile /opt/shiftwatch
 

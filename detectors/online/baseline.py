@@ -21,7 +21,7 @@ SAMPLE_ROWS = 64  # Raw rows kept, to say what the baseline was like.
 # of the distances, where they would blur the others.
 STEADY_RATIO = 3.0
 # A learnt baseline takes in the scores of rows that have passed unremarked, up to this many.
-# Only so many rows show that a rare value has become less rare.
+# Only so many rows, against a longer stretch than the latest, show that a rare value has become less rare.
 GROWN_ROWS = 8192
 WAITING_ROWS = 512
 # Parts of `Baseline.powers` and `counts` after the latest blocks, and three more counts.
@@ -145,7 +145,7 @@ def _compare_scores(powers: Array, counts: Array, discount: Array, penalty: Arra
         for power in range(4):
             for k in range(len(penalty)):
                 whole[power, k] += powers[part, power, k]
-        if part == LATEST_BLOCKS - 1 or (part == WAITED and counts[WAITED]):
+        if part == LATEST_BLOCKS - 1 or (part == WAITED and counts[WAITED] and counts[MOST]):
             squares, evidence = contrast(tail, m, whole, m + counts[OWN]), -np.inf
             for k in range(len(penalty)):
                 evidence = max(evidence, squares[k] * discount[k] / 2 - penalty[k])

@@ -42,7 +42,7 @@ from detectors.online.state import flatten, rebuild
 
 RECHECK = 16  # Rows before a change that fell short of `min_effect` is looked at again.
 CLEARING = 0.5  # A stream is back at its pinned baseline below this share of the threshold.
-WARINESS = 3.0  # How much more a field must drift for the next alarm, after each one.
+WARINESS = 3.0  # How much more a field must drift, or a moving one change its spread, after each such alarm.
 REACH = 4  # A change may be this many times as old as the split that showed it.
 RETURN_MARGIN = 2.0  # A false alarm passes at once too, so the end of a burst needs more evidence.
 
@@ -117,7 +117,7 @@ class ChangeDetector:
         return self._take_seasonal(batch, clock / period, memory.season)
 
     def status(self) -> Status:
-        memory, readings = self._memory, {name: self._reading(name) for name in self._settings.detectors}
+        memory, readings = self._memory, {name: self._reading(name) for name in self._settings.active}
         statistics, thresholds = ({name: pair[i] for name, pair in readings.items()} for i in range(2))
         watching = memory.fitted > 0
         return Status(memory.count, watching, statistics, thresholds, self._bound(), memory.differs)
@@ -192,7 +192,7 @@ class ChangeDetector:
 
     def _check_block(self) -> list[Change]:
         memory, settings = self._memory, self._settings
-        ratios = {name: truediv(*self._reading(name)) for name in settings.detectors}
+        ratios = {name: truediv(*self._reading(name)) for name in settings.active}
         # A difference from a pinned baseline is no news while it lasts, nor just after the scan's alarm.
         if settings.baseline is not None and (
             memory.differs or memory.count - memory.changed < settings.window
@@ -214,9 +214,11 @@ class ChangeDetector:
             memory.recheck = end + RECHECK
             return []
         change = self._change(name, end, found, *self._reading(name))
-        if name != "scan":
-            memory.wariness[[field.column for field in found.fields]] *= WARINESS
-            memory.differs = settings.baseline is not None
+        moving = memory.moving()
+        for field in found.fields:
+            if name != "scan" or (moving[field.column] and field.aspect in ("spread", "shape")):
+                memory.wariness[field.column] *= WARINESS
+        memory.differs |= name != "scan" and settings.baseline is not None
         memory.restart(change.change_index, end, settings)
         return [change]
 

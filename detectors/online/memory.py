@@ -10,7 +10,7 @@ from detectors.online.departures import Departures
 from detectors.online.extremes import Extremes
 from detectors.online.history import BLOCK, STEP, History, finite, widened
 from detectors.online.loop import EXCEEDANCE, READINGS, SCANNED, STORED
-from detectors.online.prediction import FILTERS, best_filters, filter_gains, long_run_ratio
+from detectors.online.prediction import FILTERS, best_filters, filter_gains, long_run_ratio, wanders
 from detectors.online.regime import Regime
 from detectors.online.restlessness import MEMORY, Restlessness
 from detectors.online.scores import Layout, Scorer, layout
@@ -34,7 +34,7 @@ class Memory:
     readings: Floats
     history: History
     filter_evidence: Array  # (filter, field)
-    wariness: Floats  # Per field: how many times the usual its drift must be, having alarmed before.
+    wariness: Floats  # Per field: how much more evidence its slow changes need, having alarmed before.
     past: Restlessness
     departures: Departures
     extremes: Extremes
@@ -75,6 +75,12 @@ class Memory:
     def rows(self, first: int, end: int) -> Floats:
         return self.history.rows(first, end, self.count)
 
+    def moving(self) -> Array:
+        """Which fields wander or follow the season. The spread of such a field tends to follow its level."""
+        return wanders(best_filters(self.filter_evidence)) | (
+            self.season.shape.any(axis=0) if self.season else False
+        )
+
     def fit(self, settings: Settings, after_burst: bool) -> None:
         """Learns the present state from its latest rows. After a burst, the state before it goes on."""
         if after_burst:
@@ -87,7 +93,7 @@ class Memory:
         self.filter_evidence *= np.exp(-unseen / FILTER_MEMORY)
         self.filter_evidence += unseen * filter_gains(usual)
         filters = self._filters(settings)
-        past.suspect(filters, self.layout, len(usual))
+        past.suspect(filters, self.layout, len(usual), np.where(self.moving(), self.wariness, 1))
         self.extremes.expect(filters)
         if not self.regime:
             self.extremes.settle()

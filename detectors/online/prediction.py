@@ -42,6 +42,12 @@ def best_filters(evidence: Floats) -> Floats:
     return np.asarray(FILTERS[np.argmax(evidence - DEPENDENCE_EVIDENCE * (FILTERS[:, 1:] != 0), axis=0)])
 
 
+def wanders(filters: Floats) -> Array:
+    """Whether each filter follows a level that moves slowly."""
+    decay, gain = filters.T
+    return np.asarray((decay > 0.95) | (np.abs(gain) < decay / 2))
+
+
 def long_run_ratio(filters: Floats) -> Floats:
     """How many times the variance of a long mean exceeds that of independent values. Huge for wander."""
     decay, gain = np.minimum(filters[:, 0], 1 - 1e-6), filters[:, 1]

@@ -10,7 +10,8 @@ import numpy as np
 
 from detectors.compiled import Array, Floats, compiled
 from detectors.online.history import BLOCK, STEP, widened
-from detectors.online.scores import Layout
+from detectors.online.prediction import wanders
+from detectors.online.scores import LEVEL, MISSING, Layout
 
 # The constants were chosen on the scenarios and the real data of `benchmarks.alarms`.
 MEMORY = 10_000  # Observations over which mean squares fade. Peaks last twice as long, to span rare bursts.
@@ -67,19 +68,21 @@ class Restlessness(NamedTuple):
     def discount_at(self, rows: int) -> Array:
         return np.asarray(self.discount[min(scale_of(rows), len(self.discount) - 1)])
 
-    def suspect(self, filters: Floats, shape: Layout, rows: int) -> None:
-        """Sets what is expected of fields with these forecast filters, fitted to so many rows."""
-        decay, gain = filters.T
-        wandering = (decay > 0.95) | (np.abs(gain) < decay / 2)
+    def suspect(self, filters: Floats, shape: Layout, rows: int, wariness: Floats) -> None:
+        """Sets what is expected of fields with these forecast filters, fitted to so many rows.
+
+        `wariness` applies to all but their levels and gaps.
+        """
+        decay, wandering = filters[:, 0], wanders(filters)
         own = np.where(wandering, 1, SHORT_MEMORY_SHARE * decay)
         self.suspicion[WHILE_YOUNG] = shape.worst(np.maximum(own, NEIGHBOUR_SHARE * wandering.mean()))
         misfit = np.where(wandering, 0, MISFIT * np.abs(decay) / (1.01 - decay))
         looks = max(self.looks[LEARNT, SPILL_SCALE], 1)
         squares = shape.by_field(self.history[LEARNT, SQUARES, SPILL_SCALE]) / looks
         excess = squares - _by_chance(_stretches(looks, SPILL_SCALE))
-        self.suspicion[LASTING] = shape.worst(np.clip(SPILL * excess, 0, 1) + misfit) + shape.fitting_bias(
-            rows
-        )
+        wary = np.where(np.isin(shape.kind, (LEVEL, MISSING)), 0, shape.worst(wariness - 1))
+        spilt = shape.worst(np.clip(SPILL * excess, 0, 1) + misfit)
+        self.suspicion[LASTING] = spilt + wary + shape.fitting_bias(rows)
 
     def learn_now(self, burst: bool) -> None:
         if burst:

@@ -11,7 +11,7 @@ CYCLES_KEPT = 5  # Their middle ones make the shape, so an outage is not expecte
 CYCLES_NEEDED = 2
 MIDDLE_CYCLES = 0.3  # The share cut from each side: it leaves the median of three, or of five.
 BUFFER, OUTLIERS = 32, 0.1  # Rows are averaged so many at a time, less this share on each side.
-SIGNAL_TO_NOISE = 2.0  # A shape must stand out from its own uncertainty, or flags would gain a false one.
+SIGNAL_TO_NOISE = 2.0  # A shape must stand out from its own uncertainty.
 # At an edge, such as an opening hour, the shape bends within a bin by this share of its range,
 # and by this many times its uncertainty.
 EDGE_BEND, EDGE_TO_NOISE = 0.2, 12.0
@@ -28,6 +28,7 @@ class Season:
     shape: Floats  # (point, field)
     edges: Array  # (point, field): whether an edge lies between this point and the next.
     level: Floats  # Per field, without the shape, as of the last bin.
+    grain: Floats  # Per field, the smallest step between two of its values.
     open_bin: float = -np.inf
 
     @classmethod
@@ -37,11 +38,20 @@ class Season:
         )  # For times in seconds: a day's half-hours, a week's hours.
         cycles, no_rows = np.full((1, bins, width + 1), np.nan), np.empty((0, width + 1))
         shape, sums = np.empty((0, width)), np.zeros((2, width + 1))
-        return cls(no_rows, sums, cycles, np.empty(0), shape, shape.astype(bool), np.zeros(width))
+        return cls(
+            no_rows,
+            sums,
+            cycles,
+            np.empty(0),
+            shape,
+            shape.astype(bool),
+            np.zeros(width),
+            np.full(width, np.nan),
+        )
 
     def widen(self, width: int) -> None:
         self.buffer, self.cycles = widened(self.buffer, width + 1), widened(self.cycles, width + 1)
-        self.sums = widened(self.sums, width + 1, 0)
+        self.sums, self.grain = widened(self.sums, width + 1, 0), widened(self.grain, width)
         self.shape, self.edges, self.level = (
             widened(a, width, 0) for a in (self.shape, self.edges, self.level)
         )
@@ -82,6 +92,8 @@ class Season:
         if len(self.buffer):
             weights = (~np.isnan(self.buffer)).sum(axis=0)
             self.sums += [np.nan_to_num(_trimmed_mean(self.buffer, OUTLIERS)) * weights, weights]
+            steps = np.diff(np.sort(self.buffer[:, 1:], axis=0), axis=0)
+            self.grain = np.fmin.reduce([self.grain, *np.where(steps > 0, steps, np.nan)])
             self.buffer = self.buffer[:0]
 
     def _close(self, next_bin: float) -> None:
@@ -112,7 +124,9 @@ class Season:
         shape = _trimmed_mean(values, MIDDLE_CYCLES)
         noise = _trimmed_mean(np.abs(values - shape).reshape(-1, shape.shape[1]), 0)
         shape = np.nan_to_num(shape - _trimmed_mean(shape, 0))
-        self.shape = shape * (self.shape.any(axis=0) | (shape.std(axis=0) > SIGNAL_TO_NOISE * noise))
+        # Taking less than a whole step from a flag or a count would only break its ties.
+        clear = (shape.std(axis=0) > SIGNAL_TO_NOISE * noise) & ~(np.ptp(shape, axis=0) < self.grain)
+        self.shape = shape * (clear | self.shape.any(axis=0))
         bend = np.abs(np.roll(self.shape, 1, axis=0) + np.roll(self.shape, -1, axis=0) - 2 * self.shape)
         bent = bend > np.maximum(EDGE_BEND * np.ptp(shape, axis=0), EDGE_TO_NOISE * noise)
         self.edges = bent | np.roll(bent, -1, axis=0)

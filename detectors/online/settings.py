@@ -70,6 +70,11 @@ class Settings:
         return self.threshold == "bound"
 
     @cached_property
+    def active(self) -> tuple[str, ...]:
+        """The spheres have no bound, so beside detectors that use theirs they would always fire first."""
+        return tuple(name for name in self.detectors if name != "sphere" or not self.exact) or self.detectors
+
+    @cached_property
     def scans_scores(self) -> bool:
         return "scan" in self.detectors and not self.exact
 
