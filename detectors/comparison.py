@@ -67,7 +67,7 @@ def compare(x: ArrayLike, y: ArrayLike, *, alpha: float = 0.05, rng: Seed = 0) -
     memories = _memories(scores, n)
     tests = {
         "mmd": _block_mmd(scores, n, memories, alpha, rng),
-        "sphere": _thinned_spheres(scores, n, memories.max(), alpha, rng),
+        "sphere": _thinned_spheres(scores, n, _slowest(memories), alpha, rng),
         "fields": Verdict(best, limit, capped(np.log(TESTS) - best), best > limit),
     }
     if not any(test.reject for test in tests.values()):
@@ -86,10 +86,15 @@ def _memories(scores: Array, n: int) -> Floats:
     return np.array([max(memory(values), memory(np.abs(values))) for values in scores])
 
 
+def _slowest(memories: Floats) -> float:
+    """The longest memory, leaving out the one in twenty that may be long by chance."""
+    return float(np.quantile(memories, 0.95, method="higher"))
+
+
 def _block_mmd(scores: Array, n: int, memories: Floats, alpha: float, rng: np.random.Generator) -> Verdict:
     """Permute whole blocks, and widen the null by whatever dependence is left between them."""
     total = scores.shape[1]
-    length = min(BLOCK_MEMORIES * (memories.max() - 1), total / FEWEST_BLOCKS)
+    length = min(BLOCK_MEMORIES * (_slowest(memories) - 1), total / FEWEST_BLOCKS)
     length = max(length, total / MOST_BLOCKS, 1)
     first, second = (max(int(size / length), 1) for size in (n, total - n))
     edges = np.append(np.linspace(0, n, first + 1)[:-1], np.linspace(n, total, second + 1)).astype(int)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from detectors.compiled import Floats
-from detectors.samples import as_pair, as_rows, check_choice, evenly
+from detectors.samples import as_pair, as_rows, centred, check_choice, evenly
 
 Kernel = Literal["gaussian", "laplace"]
 
@@ -26,6 +26,7 @@ def gram(x: ArrayLike, y: ArrayLike, *, bandwidth: float, kernel: Kernel = "gaus
     """
     check_bandwidth(bandwidth)
     rows, n = as_pair(x, y, at_least=1)
+    rows = centred(rows)
     return np.exp(distances(rows[:n], rows[n:], kernel) / -bandwidth)
 
 
@@ -35,7 +36,7 @@ def median_bandwidth(z: ArrayLike, *, kernel: Kernel = "gaussian") -> float:
     >>> median_bandwidth([0, 1, 3])
     4.0
     """
-    rows = evenly(as_rows(z, "z", at_least=2), MEDIAN_ROWS)
+    rows = centred(evenly(as_rows(z, "z", at_least=2), MEDIAN_ROWS))
     identity = np.unique(rows, axis=0, return_inverse=True)[1]
     apart = distances(rows, rows, kernel)[identity[:, None] < identity]
     return float(np.median(apart) or 1.0) if len(apart) else 1.0
@@ -50,7 +51,7 @@ def trained_bandwidth(x: ArrayLike, y: ArrayLike, *, kernel: Kernel = "gaussian"
     """
     rows, n = as_pair(x, y, at_least=2)
     size = min(n, len(rows) - n, TRAINING_ROWS)
-    rows = np.concatenate([evenly(rows[:n], size), evenly(rows[n:], size)])
+    rows = centred(np.concatenate([evenly(rows[:n], size), evenly(rows[n:], size)]))
     apart = distances(rows, rows, kernel)
 
     def power(bandwidth: float) -> float:
@@ -65,10 +66,8 @@ def trained_bandwidth(x: ArrayLike, y: ArrayLike, *, kernel: Kernel = "gaussian"
 
 
 def distances(a: Floats, b: Floats, kernel: Kernel) -> Floats:
-    """D(a_i, b_j), by one matrix product about an origin near the data."""
+    """D(a_i, b_j), by one matrix product. Its precision needs rows that are `centred`."""
     check_choice("kernel", kernel, Kernel)
-    origin = np.median(a, axis=0)
-    a, b = a - origin, b - origin
     squares: Floats = -2 * a @ b.T
     squares += np.vecdot(a, a)[:, None]
     squares += np.vecdot(b, b)
@@ -81,6 +80,7 @@ def upper_blocks(rows: Floats, bandwidth: float, kernel: Kernel) -> Iterator[tup
 
     No MMD notices the constant, and without it single precision can resolve a wide kernel.
     """
+    rows = centred(rows)
     height = min(BLOCK_ROWS, BLOCK_ENTRIES // len(rows) + 1)
     for start in range(0, len(rows), height):
         block = distances(rows[start : start + height], rows[start:], kernel)

@@ -10,6 +10,8 @@ from detectors.compiled import Array, Floats
 
 Seed = int | np.random.Generator | None
 
+LARGEST = 1e100  # Squared distances must not overflow.
+
 
 def as_rows(data: ArrayLike, name: str, *, at_least: int, gaps: bool = False) -> Floats:
     """`data` as a matrix with one observation per row. With `gaps`, what is not finite is missing."""
@@ -20,13 +22,15 @@ def as_rows(data: ArrayLike, name: str, *, at_least: int, gaps: bool = False) ->
         raise ValueError(f"{name} must be a vector, or a matrix of one observation per row, not {rows.shape}")
     if len(rows) < at_least:
         raise ValueError(f"{name} is too short to test: it has {len(rows)} rows and needs {at_least}")
-    finite = np.isfinite(rows)
-    if finite.all():
+    usable = np.isfinite(rows) if gaps else np.abs(rows) < LARGEST
+    if usable.all():
         return rows
     if gaps:
-        return np.where(finite, rows, np.nan)
-    row, column = np.argwhere(~finite)[0]
-    raise ValueError(f"{name} holds {rows[row, column]} in row {row}, column {column}")
+        return np.where(usable, rows, np.nan)
+    row, column = np.argwhere(~usable)[0]
+    raise ValueError(
+        f"{name} holds {rows[row, column]} in row {row}, column {column}: values must be below {LARGEST}"
+    )
 
 
 def as_pair(x: ArrayLike, y: ArrayLike, *, at_least: int, gaps: bool = False) -> tuple[Floats, int]:
@@ -49,11 +53,16 @@ def evenly(rows: Array, most: int) -> Array:
     return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
 
 
+def centred(rows: Floats) -> Floats:
+    return np.asarray(rows - np.median(rows, axis=0))
+
+
 def scaled(rows: Floats) -> Floats:
     """Each field about its median, in units that neither outliers nor ties can inflate or zero."""
-    centred = rows - np.median(rows, axis=0)
-    scales = [np.median(column[column > 0]) if column.any() else 1.0 for column in np.abs(centred.T)]
-    return np.asarray(centred / scales)
+    rows = centred(rows)
+    return np.asarray(
+        rows / [np.median(sizes[sizes > 0]) if sizes.any() else 1.0 for sizes in np.abs(rows.T)]
+    )
 
 
 def gapless(rows: Floats) -> tuple[Floats, Array]:
@@ -81,8 +90,8 @@ def normal_scores(series: Floats) -> Array:
 
 def standardised(series: Array) -> Array:
     """Mean 0 and variance 1 along the last axis. A constant becomes 0."""
-    centred = series - series[..., :1]  # Exact for a constant, which subtracting its mean is not.
-    centred -= centred.mean(axis=-1, keepdims=True)
-    deviation = np.sqrt(np.vecdot(centred, centred) / series.shape[-1])[..., None]
-    centred /= np.where(deviation > 0, deviation, 1)
-    return np.asarray(centred)
+    unit = series - series[..., :1]  # Exact for a constant, which subtracting its mean is not.
+    unit -= unit.mean(axis=-1, keepdims=True)
+    deviation = np.sqrt(np.vecdot(unit, unit) / series.shape[-1])[..., None]
+    unit /= np.where(deviation > 0, deviation, 1)
+    return np.asarray(unit)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from detectors.compiled import Array, Floats
 from detectors.resampling import Verdict, check_draws, sampled, shuffled
-from detectors.samples import Seed, as_pair, scaled
+from detectors.samples import Seed, as_pair, centred, scaled
 
 OPEN = 1 - 1e-12  # A sphere does not hold its surface.
 JITTER = 1e-6  # Of a field's smallest gap: enough to order tied rows, too little to reorder others.
@@ -75,7 +75,7 @@ def _untied(rows: Floats, rng: np.random.Generator) -> Floats:
         return rows
     gaps = np.diff(np.sort(rows, axis=0), axis=0)
     smallest = gaps[gaps > 0].min(initial=1.0)
-    rows = rows - np.median(rows, axis=0)
+    rows = centred(rows)
     size = np.maximum(JITTER * smallest, JITTER**2 * np.abs(rows[tied]).max(axis=1, keepdims=True))
     rows[tied] += size * rng.random(rows[tied].shape)
     return rows

@@ -34,10 +34,10 @@ RECURRING = 0.975  # A move that comes every 40 rows is no surprise, however lar
 
 def path(values: Floats) -> Floats:
     """A series without its spikes, in units of its ordinary move from one row to the next."""
-    values = values / (np.abs(values).max() or 1.0)
     middle = np.sort(sliding_window_view(np.pad(values, 2, "reflect"), 5))[:, 2]
     offsets = np.abs(values - middle)
     values = np.where(offsets > (3 * np.quantile(offsets, 0.9) or np.inf), middle, values)
+    values /= np.abs(values).max() or 1.0
     values -= values.mean()
     line = polynomials(len(values))[1]
     level = values - (values @ line) * line

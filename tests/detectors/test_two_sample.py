@@ -42,6 +42,12 @@ def test_pvalues_match_plain_permutation(test, statistic):
     assert test(x, y, permutations=4999).pvalue == pytest.approx(expected, abs=0.05)
 
 
+def test_a_run_of_sentinel_values_does_not_spoil_the_other_distances():
+    x, y = samples(400, 400)
+    x[:200] = 2.0**40
+    assert mmd_test(x, y, bandwidth=3).statistic == pytest.approx(naive.biased(x, y, 3), rel=1e-3)
+
+
 def test_each_bound_is_the_papers_and_its_pvalue_is_where_it_starts_to_reject():
     x, y = samples(300, 300, 3.0)
     expected = {"biased": two_sample_bound(300, 300), "unbiased": 4 / np.sqrt(300) * np.sqrt(np.log(20))}
@@ -126,6 +132,7 @@ def test_change_test_by_spectrum_agrees_with_permutation_across_blocks():
         (lambda x, y: mmd_test(x, y[:, :2]), "x has 3 columns and y has 2"),
         (lambda x, y: mmd_test(x, y[:1]), "y is too short"),
         (lambda x, y: mmd_test(x * [1, np.nan, 1], y), "x holds nan in row 0, column 1"),
+        (lambda x, y: sphere_test(x, 1e200 * y), "values must be below 1e"),
         (lambda x, y: mmd_test(x, y, bandwidth=0), "bandwidth must be a positive"),
         (lambda x, y: mmd_test(x, y, bandwidth="trained", train_share=1), "train_share=1"),
         (lambda x, y: mmd_test(x, y, kernel="rbf"), "kernel must be one of 'gaussian', 'laplace'"),
