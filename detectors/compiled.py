@@ -22,3 +22,8 @@ def compiled(function: Function) -> Function:
     with suppress(RuntimeError):  # Nowhere to write: every run compiles.
         jitted.enable_caching()
     return cast(Function, jitted)
+
+
+def quietly(function: Function) -> Function:
+    """No warnings on overflow or empty data, where infinity and NaN are the answers that we want."""
+    return np.errstate(all="ignore")(function)

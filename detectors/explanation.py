@@ -6,21 +6,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-from detectors.compiled import Floats
+from detectors.compiled import Floats, quietly
 
 Aspect = Literal["level", "spread", "shape", "relation", "missing", "trend"]
 Measure = Literal["median", "mean", "deviation", "p10", "p90", "p99", "correlation", "missing", "slope"]
 
 _OF_VALUES: dict[Measure, Callable[[Floats], Any]] = {
     "median": np.median,
-    "mean": np.mean,
-    "deviation": np.std,
+    "mean": lambda values: tamed(values).mean(),
+    "deviation": lambda values: tamed(values).std(),
     "p10": lambda values: np.quantile(values, 0.1),
     "p90": lambda values: np.quantile(values, 0.9),
     "p99": lambda values: np.quantile(values, 0.99),
 }
 # A level that moves by this many deviations is the news, whatever else moved with it.
 PLAIN_SHIFT = 1.0
+OUTLIER_REACH = 10.0  # Times the width of the middle three fifths: 17 deviations, if normal.
 # With this share of the values tied at the median, the median hides most of what happens.
 TIED_SHARE = 0.2
 # The 99th percentile is noisier than the others, so its movement counts for less.
@@ -43,6 +44,7 @@ class FieldChange:
     partner: int | None = None
 
 
+@quietly
 def describe(
     before: Floats, after: Floats, evidence: Floats, aspects: Sequence[Aspect]
 ) -> tuple[FieldChange, ...]:
@@ -64,18 +66,21 @@ def measured(rows: Floats, column: int, measure: Measure, partner: int | None = 
         return 1 - len(values) / len(rows)
     if measure == "correlation":
         return float(_correlations(rows, column)[partner])
-    with np.errstate(over="ignore"):
-        return float(_OF_VALUES[measure](values)) if len(values) else np.nan
+    return float(_OF_VALUES[measure](values)) if len(values) else np.nan
 
 
 def present(values: Floats) -> Floats:
     return values[~np.isnan(values)]
 
 
-def winsorised(values: Floats) -> Floats:
-    """With the outermost hundredth on each side, and at least one value, drawn in."""
-    ordered, cut = np.sort(values), min(len(values) // 100 + 1, (len(values) - 1) // 2)
-    return np.clip(values, ordered[cut], ordered[-1 - cut])
+def tamed(values: Floats) -> Floats:
+    """With enormous outliers drawn in, column by column, so that one of them does not rule a moment."""
+    if not len(values):
+        return values
+    ordered, count = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0, keepdims=True)
+    low, high = (np.take_along_axis(ordered, rank, 0) for rank in (count // 5, count - 1 - count // 5))
+    reach = np.where(high > low, OUTLIER_REACH * (high - low), np.inf)
+    return np.asarray(np.clip(values, low - reach, high + reach))
 
 
 def _choose_measure(
@@ -102,15 +107,13 @@ def _choose_measure(
 
 def _level_moved(old: Floats, new: Floats, least: float) -> bool:
     """Whether the mean moved by `least` deviations, and clearly: three standard errors."""
-    old, new = winsorised(old), winsorised(new)
-    with np.errstate(over="ignore", invalid="ignore"):
-        error = np.sqrt(old.var() / len(old) + max(old.var(), new.var()) / len(new))
-        return bool(abs(new.mean() - old.mean()) > max(least * old.std(), 3 * error))
+    old, new = tamed(old), tamed(new)
+    error = np.sqrt(old.var() / len(old) + max(old.var(), new.var()) / len(new))
+    return bool(abs(new.mean() - old.mean()) > max(least * old.std(), 3 * error))
 
 
 def _correlations(rows: Floats, column: int) -> Floats:
-    with np.errstate(over="ignore", invalid="ignore"):
-        counts = np.maximum((~np.isnan(rows)).sum(axis=0), 1)
-        centred = np.nan_to_num(rows - np.nansum(rows, axis=0) / counts)
-        norms = np.linalg.norm(centred, axis=0)
-        return np.asarray(np.nan_to_num(centred[:, column] @ centred / (norms * norms[column])))
+    rows, counts = tamed(rows), np.maximum((~np.isnan(rows)).sum(axis=0), 1)
+    centred = np.nan_to_num(rows - np.nansum(rows, axis=0) / counts)
+    norms = np.linalg.norm(centred, axis=0)
+    return np.asarray(np.nan_to_num(centred[:, column] @ centred / (norms * norms[column])))

@@ -44,6 +44,5 @@ def _returns_to(fields: tuple[FieldChange, ...], earlier: Floats) -> bool:
     moved = [field for field in fields if field.after != field.before]
     targets = np.array([measured(earlier, field.column, field.measure, field.partner) for field in moved])
     before, after, shares = np.array([(f.before, f.after, f.share) for f in moved]).reshape(-1, 3).T
-    with np.errstate(over="ignore", invalid="ignore"):
-        along = np.clip(np.nan_to_num((targets - before) / (after - before)), -1, 3) @ shares
+    along = np.clip(np.nan_to_num((targets - before) / (after - before)), -1, 3) @ shares
     return bool(RETURN_RANGE[0] * shares.sum() < along < RETURN_RANGE[1] * shares.sum())

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from detectors.bounds import two_sample_bound
-from detectors.compiled import Array, Floats
+from detectors.compiled import Array, Floats, quietly
 from detectors.online.baseline import LATEST, STRETCH, compare
 from detectors.online.bursts import burst_end
 from detectors.online.diagnosis import Diagnosis, diagnose, effect_size, exceedance
@@ -131,6 +131,7 @@ class ChangeDetector:
         self._settings.check_fits(state["settings"])
         self._memory = rebuild(Memory, state)
 
+    @quietly
     def _take_seasonal(self, rows: Floats, cycles: Floats, season: Season) -> list[Change]:
         changes = []
         while len(rows):
@@ -202,6 +203,7 @@ class ChangeDetector:
         firing = next((name for name, ratio in ratios.items() if ratio > 1), None)
         return self._alarm(firing, memory.readings[KERNEL_AGE]) if firing and memory.regime else []
 
+    @quietly
     def _alarm(self, name: str, age: float) -> list[Change]:
         """The change that a detector has just seen, unless it is too small. `age` is the scan's best split."""
         memory, settings = self._memory, self._settings
@@ -237,6 +239,7 @@ class ChangeDetector:
         scores, seen = baseline.scorer.score(both), None if by_spheres else baseline.squares
         return diagnose(both, scores, baseline.discount[:-1], hint, oldest, baseline.sample, seen)
 
+    @quietly
     def _refit(self) -> list[Change]:
         """Learns the present state. If an alarm turns out to have been a burst, that is the state before it."""
         memory, settings, limit = self._memory, self._settings, self._limits["scan"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from detectors.compiled import Array, Floats
-from detectors.explanation import Aspect, FieldChange, describe, present, winsorised
+from detectors.explanation import Aspect, FieldChange, describe, present, tamed
 from detectors.online import scores as kinds
 from detectors.online.contrasts import add_powers, contrast
 from detectors.online.scores import Layout, layout
@@ -91,8 +91,7 @@ def effect_size(fields: tuple[FieldChange, ...], before: Floats) -> float:
         if field.measure in ("missing", "correlation"):
             deviation = 0.5
         else:
-            with np.errstate(over="ignore"):
-                deviation = float(winsorised(present(before[:, field.column])).std())
+            deviation = float(tamed(present(before[:, field.column])).std())
         effects.append(abs(field.after - field.before) / deviation if deviation else np.inf)
     return max(effects)
 
@@ -119,10 +118,9 @@ def _step_age(rows: Floats, found: Diagnosis) -> int:
     if not (leading and leading[0].measure == "median" and effect_size(leading, found.before) > GROSS_STEP):
         return found.age
     [field] = leading
-    with np.errstate(over="ignore", invalid="ignore"):
-        way = np.clip(
-            (rows[: -oldest - 1 : -1, field.column] - field.before) / (field.after - field.before), 0, 1
-        )
+    way = np.clip(
+        (rows[: -oldest - 1 : -1, field.column] - field.before) / (field.after - field.before), 0, 1
+    )
     return youngest + int(np.argmax(np.nancumsum(way - 0.5)[youngest - 1 :]))
 
 

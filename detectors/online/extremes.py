@@ -12,6 +12,7 @@ from detectors.online.history import BLOCK, widened
 
 EPOCH = 16_384  # The range covers this epoch and the last, so that an outlier is forgotten in the end.
 FEWEST_SEEN = 1024
+MOST_EVIDENCE = 100.0  # An overshoot has no bound, and a statistic should.
 FIRST_ROWS = 320  # Any field leaves the range of so few.
 FEWEST_BEYOND = 3  # Different values in one block. Fewer are spikes.
 # An overshoot of the range is taken to be exponential, with a scale that is a share of the range:
@@ -89,7 +90,7 @@ def _compare(
         if overshoot:
             usual = max(reach[THIS_EPOCH, OVERSHOOT, f], reach[LAST_EPOCH, OVERSHOOT, f])
             scale = max(shares[0, f] * (high - low), shares[1, f] * usual)
-            evidence[f] = overshoot / scale
+            evidence[f] = overshoot / scale if overshoot < MOST_EVIDENCE * scale else MOST_EVIDENCE
             if evidence[f] > greatest:
                 greatest = evidence[f]
                 for i in range(BLOCK):

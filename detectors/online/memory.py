@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from detectors.compiled import Array, Floats
+from detectors.compiled import Array, Floats, quietly
 from detectors.online.baseline import LATEST, Baseline, compare
 from detectors.online.departures import Departures
 from detectors.online.extremes import Extremes
@@ -127,6 +127,7 @@ class Memory:
         self.filter_evidence[:] = 0
         self.changed = -NEVER
 
+    @quietly
     def widen(self, width: int, settings: Settings) -> None:
         """New columns count as missing so far."""
         if width < self.history.width:

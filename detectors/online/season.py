@@ -139,5 +139,4 @@ def _trimmed_mean(values: Floats, share: float) -> Floats:
     cut = np.minimum(np.rint(share * count), (count - 1) // 2)
     rank = np.arange(len(values)).reshape(-1, *[1] * (values.ndim - 1))
     kept = (rank >= cut) & (rank < count - cut) & (count > 0)
-    with np.errstate(invalid="ignore", over="ignore"):
-        return np.asarray(np.where(kept, ordered, 0).sum(axis=0) / kept.sum(axis=0))
+    return np.asarray(np.where(kept, ordered, 0).sum(axis=0) / kept.sum(axis=0))
