@@ -20,6 +20,7 @@ RIDGE = 0.01  # Keeps collinear fields, such as one-hot columns, from dividing b
 NOTABLE = 6.0  # Below this z², a feature is not worth examining for trend and dependence.
 GRID_STEP = 0.15  # In log(i/(n−i)), where neighbouring splits are equally correlated everywhere.
 SPLITS_PER_TRIAL = 2  # So correlated that this many make one independent chance of a false change.
+MOST_PRODUCTS = 2**23  # Held at once for one stretch.
 BRIEF = 12  # In about this many rows, slow noise and a step cannot be told apart by their ranks.
 
 
@@ -48,22 +49,17 @@ def scans(scores: Array, components: Array, splits: Array, curves: Array) -> Ite
     if components.shape[1] > 1:
         unit = _whitened(standardised(components))
         yield family(0.2, np.clip(unit, -3.5, 3.5, out=unit))
-        yield family(0.1, _products(np.clip(unit, -2, 2, out=unit)))
+        np.clip(unit, -2, 2, out=unit)
+        pairs = np.array(np.tril_indices(unit.shape[1]))
+        parts = min(pairs.shape[1] * unit.shape[2] // MOST_PRODUCTS + 1, pairs.shape[1])
+        for first, second in np.array_split(pairs, parts, axis=1):
+            yield family(0.1 / parts, unit.take(first, axis=1) * unit.take(second, axis=1))
 
 
 def _whitened(unit: Array) -> Array:
     _, count, length = unit.shape
     root = np.linalg.cholesky(unit @ unit.mT / length + RIDGE * np.eye(count))
     return standardised(np.linalg.inv(root).astype(unit.dtype) @ unit)
-
-
-def _products(fields: Array) -> Array:
-    stretches, count, length = fields.shape
-    products = np.empty((stretches, count * (count + 1) // 2, length), fields.dtype)
-    for i in range(count):
-        first = i * (i + 1) // 2
-        np.multiply(fields[:, i : i + 1], fields[:, : i + 1], out=products[:, first : first + i + 1])
-    return products
 
 
 @lru_cache(maxsize=256)

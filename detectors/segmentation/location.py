@@ -1,5 +1,7 @@
 """Where exactly a change lies, given series that show it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from detectors.compiled import Array, Floats
@@ -9,11 +11,15 @@ from detectors.segmentation.fits import SHORTEST, autoregression, fitted_line
 # The deficit of log-likelihood at the true index is the larger of two unit exponentials, which stays
 # below 3.7 in 95% of cases (Siegmund). The rest allows for the fitted means.
 INTERVAL_DEFICIT = 4.5
+NEARBY_ROWS = 100_000  # Rows further from the guess cost memory and add next to nothing.
 
 
-def locate(witnesses: Array, split: int, sloped: bool, reach: int) -> tuple[int, tuple[int, int]]:
+def locate(witnesses: Sequence[Array], split: int, sloped: bool, reach: int) -> tuple[int, tuple[int, int]]:
     """The likeliest first row after the change, within `reach` of the guess `split`; and its interval."""
-    unit = standardised(witnesses)
+    span = max(NEARBY_ROWS, len(witnesses[0]) // 8)
+    first = max(split - span, 0)
+    unit = standardised(np.array([witness[first : split + span] for witness in witnesses]))
+    split -= first
     covariance = unit @ unit.T / unit.shape[1] + 1e-4 * np.eye(len(unit))
     too_far = np.abs(np.arange(SHORTEST, unit.shape[1] - SHORTEST + 1) - split) > reach
     for _ in range(2):
@@ -23,7 +29,7 @@ def locate(witnesses: Array, split: int, sloped: bool, reach: int) -> tuple[int,
         profile[too_far] = -np.inf
         split = SHORTEST + int(profile.argmax())
     likely = SHORTEST + np.flatnonzero(profile >= profile.max() - INTERVAL_DEFICIT)
-    return split, (int(likely[0]), int(likely[-1]))
+    return first + split, (first + int(likely[0]), first + int(likely[-1]))
 
 
 def _log_likelihoods(values: Floats, split: int, sloped: bool) -> Floats:

@@ -91,7 +91,7 @@ class Sequence:
         witnesses = [w for e, at, w, _ in views if e >= 0 and abs(at - split) <= close]
         # On a wandering path any large move fits a jump, so a break stays near where it was tested.
         reach = max(breaks.RAMP // 2, int(close / 10)) if evidence == jumps.max() else stop - start
-        split, (low, high) = locate(np.array(witnesses, np.float32), int(split), sloped, reach)
+        split, (low, high) = locate(witnesses, int(split), sloped, reach)
         return Finding(float(evidence), start + split, (start + low, start + high), ratios, turns)
 
     def _search_cost(self, length: int) -> float:
