@@ -24,7 +24,6 @@ from tests.servers.process import wait_until
 from tests.servers.telemetry import Noise
 
 PARTITIONS = 4
-WARM_UP = 250  # Observations of each key that come before the clock starts.
 TICK = 0.05
 SETTINGS = {"kafka": {"session_timeout_ms": 15_000, "transaction_timeout_ms": 15_000}}
 
@@ -37,12 +36,12 @@ def interleaved(noise, keys, rounds):
     ]
 
 
-def batches(keys, count):
+def batches(keys, warm_up, count):
     """The warm-up's batches and those of `count` further messages, with the partitions taking turns."""
     noise, step = Noise(), max(1, 10_000 // keys)
     return [
         [batch for _ in range(-(-rounds // step)) for batch in pack(interleaved(noise, keys, step))]
-        for rounds in (WARM_UP, count // keys)
+        for rounds in (warm_up, count // keys)
     ]
 
 
@@ -72,7 +71,7 @@ def warm_daemons(broker, folder, warm_up, instances=1):
         firehose = stack.enter_context(Firehose(broker, topic))
         firehose.send(warm_up)
         total = ends(broker, topic)
-        wait_until(lambda: broker.committed(topic) == total, "the warm-up", 600)
+        wait_until(lambda: broker.committed(topic) == total, "the warm-up", 1800)
         yield topic, daemons, firehose
 
 
@@ -148,18 +147,20 @@ def show(label, rate, ratio, share):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--messages", type=int, default=4_000_000, help="in each timed run")
+    parser.add_argument("--warm-up", type=int, default=1000, help="untimed observations of each key")
     parser.add_argument("--many-keys", type=int, default=10_000)
     parser.add_argument("--seconds", type=float, default=30, help="of the latency run")
     arguments = parser.parse_args()
+    sizes = arguments.warm_up, arguments.messages
     with tempfile.TemporaryDirectory() as name, Broker(Path(name) / "kafka", optimised=True) as broker:
-        folder, (warm_up, timed) = Path(name), batches(100, arguments.messages)
+        folder, (warm_up, timed) = Path(name), batches(100, *sizes)
         one, share, topic = daemon_rate(broker, folder, warm_up, timed)
         bare = bare_rate(broker, topic)
         print(f"bare poll loop  {bare:9,.0f} messages/s")
         show("100 keys", one, f"{one / bare:.2f} of the bare loop (target 0.33)", share)
         two, share, _ = daemon_rate(broker, folder, warm_up, timed, instances=2)
         show("two instances", two, f"{two / one:.2f} times one", share)
-        many, share, _ = daemon_rate(broker, folder, *batches(arguments.many_keys, arguments.messages))
+        many, share, _ = daemon_rate(broker, folder, *batches(arguments.many_keys, *sizes))
         show(f"{arguments.many_keys:,} keys", many, f"{many / one:.2f} of 100 keys (target 0.5)", share)
         delays = latencies(broker, folder, warm_up, one / 2, arguments.seconds)
         median, p99 = np.quantile(delays, [0.5, 0.99])

@@ -1,6 +1,7 @@
 """The loop for Kafka: gather, process, commit. After any failure it starts over from what Kafka holds."""
 
 import functools
+import gc
 import itertools
 import time
 import uuid
@@ -113,11 +114,12 @@ class Session:
         assigned = sorted(self._consumer.assignment())
         # This waits for the previous owner's last transaction to end, one way or the other.
         committed = {source: self._committed(source, history.PATIENCE_SECONDS) for source in assigned}
-        for source, partition in list(self._partitions.items()):
-            if source not in committed or committed[source] != partition.committed:
+        for source in list(self._partitions):
+            if source not in committed or committed[source] != self._partitions[source].committed:
                 del self._partitions[source], self._engines[source]
         self._board.lag.clear()
         self._show_keys()
+        gc.collect()  # An engine and its trackers form cycles: free the old state before loading the new.
         log.info("assigned %s", ", ".join(map(history.name, assigned)) or "no partition: standing by")
         if new := [source for source in assigned if source not in self._partitions]:
             self._restore(new, committed)
