@@ -91,7 +91,7 @@ def chaos(trial, rng):
         if act in ("kill", "join") or len(running) < 2:
             running.append(start())
         if act == "restart":
-            trial.broker.stop()
+            trial.broker.shut_down()
             trial.broker.start()
             wait_until(lambda: trial.broker.committed(trial.topic), "the group's coordinator")
         if act == "freeze":

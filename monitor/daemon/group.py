@@ -10,7 +10,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from kafka import TopicPartition
-from kafka.errors import LogTruncationError, OffsetOutOfRangeError
+from kafka.errors import KafkaTimeoutError, LogTruncationError, OffsetOutOfRangeError
 
 from monitor import demo, records
 from monitor.config import Config
@@ -128,7 +128,13 @@ class Session:
         self._board.problem = None
 
     def _committed(self, source: Any, patience: float) -> Any:
-        return self._consumer.committed(source, metadata=True, timeout_ms=patience * 1000)
+        try:
+            return self._consumer.committed(source, metadata=True, timeout_ms=patience * 1000)
+        except KafkaTimeoutError:
+            raise Unavailable(
+                f"the committed offset of {history.name(source)} did not come in {patience:g} s: the group's "
+                "coordinator is down, or a transaction hangs in __consumer_offsets (see kafka-transactions.sh)"
+            ) from None
 
     def _restore(self, sources: list[Any], committed: dict[Any, Any]) -> None:
         cluster = self._cluster

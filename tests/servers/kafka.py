@@ -52,7 +52,7 @@ def classpath():
 
 
 class Broker(Process):
-    """`stop` kills it. `start` after that brings it back with its data, on the same ports."""
+    """After `shut_down`, or `stop`, which kills it, `start` brings it back with its data, on the same ports."""
 
     def __init__(self, folder, *, optimised=False):
         super().__init__(folder)
@@ -74,6 +74,11 @@ class Broker(Process):
         starts = self.log.count("Kafka Server started") if self.child else 0
         self.spawn([*java, "kafka.Kafka", self._properties])
         self.wait_until(lambda: self.log.count("Kafka Server started") > starts, "Kafka had started")
+
+    def shut_down(self):
+        """Killed during a transaction, a lone Kafka 4.4 may leave it hanging: see docs/operation.md."""
+        self.child.terminate()
+        self.child.wait(120)
 
     def _configure(self):
         store = self.folder / "broker.p12"
