@@ -133,7 +133,7 @@ class Session:
         except KafkaTimeoutError:
             raise Unavailable(
                 f"the committed offset of {history.name(source)} did not come in {patience:g} s: the group's "
-                "coordinator is down, or a transaction hangs in __consumer_offsets (see kafka-transactions.sh)"
+                "coordinator is down, or a transaction hangs in __consumer_offsets"
             ) from None
 
     def _restore(self, sources: list[Any], committed: dict[Any, Any]) -> None:

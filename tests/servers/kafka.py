@@ -52,7 +52,7 @@ def classpath():
 
 
 class Broker(Process):
-    """After `shut_down`, or `stop`, which kills it, `start` brings it back with its data, on the same ports."""
+    """After `shut_down`, or `stop`, which kills it, `start` brings it back with its data and ports."""
 
     def __init__(self, folder, *, optimised=False):
         super().__init__(folder)
