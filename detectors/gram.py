@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled
+from detectors.compiled import Array, Floats, compiled, f32
 
 
 @compiled
@@ -40,10 +40,10 @@ def squared_distances(queries: Array, points: Array) -> Array:
         for j in range(len(points)):
             norms[j] += columns[f, j] * columns[f, j]
     for i in range(len(queries)):
-        own = np.float32(0)
+        own = f32(0)
         for f in range(fields):
             doubled[i, f] = 2 * queries[i, f]
-            own += np.float32(queries[i, f]) * np.float32(queries[i, f])
+            own += f32(queries[i, f]) * f32(queries[i, f])
         for j in range(len(points)):
             distances[i, j] = norms[j] + own
     for first in range(0, len(columns), 8):
@@ -71,9 +71,9 @@ def squared_distances(queries: Array, points: Array) -> Array:
 @compiled
 def gaussian(distance: np.float32, inverse_bandwidth: np.float32) -> np.float32:
     """exp(−distance/w) to within 2e-6, as a polynomial's 16th power: unlike `exp`, that vectorises."""
-    x = min(distance * inverse_bandwidth * np.float32(1 / 16), np.float32(1))
-    y = np.float32(1 / 24) - x * np.float32(1 / 130)
-    y = np.float32(1) - x * (np.float32(1) - x * (np.float32(1 / 2) - x * (np.float32(1 / 6) - x * y)))
+    x = min(distance * inverse_bandwidth * f32(1 / 16), f32(1))
+    y = f32(1 / 24) - x * f32(1 / 130)
+    y = f32(1) - x * (f32(1) - x * (f32(1 / 2) - x * (f32(1 / 6) - x * y)))
     y *= y
     y *= y
     y *= y
@@ -87,7 +87,7 @@ def admit(points: Array, count: int, inverse_bandwidth: np.float32, earlier: Arr
     distances = squared_distances(points[first:], points)
     for i in range(first, len(points)):
         row = distances[i - first]
-        total = np.float32(0)
+        total = f32(0)
         for j in range(i):
             value = gaussian(row[j], inverse_bandwidth)
             later[j] += value

@@ -49,8 +49,9 @@ def check_choice(name: str, value: str, choices: Any) -> None:
 
 
 def evenly(rows: Array, most: int) -> Array:
-    """At most `most` of the rows, evenly spaced."""
-    return rows if len(rows) <= most else rows[np.linspace(0, len(rows) - 1, most).astype(int)]
+    """A copy of at most `most` of the rows, evenly spaced."""
+    count = min(most, len(rows))
+    return np.asarray(rows[np.arange(count) * len(rows) // max(count, 1)])
 
 
 def centred(rows: Floats) -> Floats:

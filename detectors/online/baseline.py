@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled
+from detectors.compiled import Array, Floats, compiled, f32
 from detectors.gram import gaussian, squared_distances
 from detectors.online.contrasts import add_powers, contrast
 from detectors.online.history import BLOCK
 from detectors.online.ranks import as_points
 from detectors.online.scores import Scorer, layout, score_rows
 from detectors.online.spheres import Spheres, emptied
-from detectors.online.tails import spread_out
 from detectors.online.window import gaussian_evidence, gaussian_gram, gaussian_law, inverse_bandwidth
+from detectors.samples import evenly
 
 LATEST_BLOCKS = 4
 LATEST = LATEST_BLOCKS * BLOCK  # How many of the latest rows are compared, and the most centres.
@@ -47,7 +47,7 @@ class Baseline(NamedTuple):
         shape, scorer = layout(rows.shape[1]), Scorer.fit(rows)
         by_field = shape.by_field(ratios)
         is_steady = by_field <= STEADY_RATIO
-        sample = as_points(scorer.score(spread_out(rows, 2 * LATEST)), shape.levels[is_steady])
+        sample = as_points(scorer.score(evenly(rows, 2 * LATEST)), shape.levels[is_steady])
         centres, others = sample[: len(sample) // 2], sample[len(sample) // 2 :]
         kernel_sums = np.zeros((LATEST_BLOCKS + 1, LATEST_BLOCKS + 1))
         kernel_sums[-1, -1] = gaussian_gram(centres).sum()
@@ -57,7 +57,7 @@ class Baseline(NamedTuple):
         ratios = np.append(ratios + shape.fitting_bias(len(rows)), by_field[is_steady].max(initial=1))
         return cls(
             scorer=scorer,
-            sample=spread_out(rows, SAMPLE_ROWS),
+            sample=evenly(rows, SAMPLE_ROWS),
             steady=shape.levels[is_steady],
             points=np.concatenate([np.zeros((LATEST, sample.shape[1]), np.int8), centres]),
             kernel_sums=kernel_sums,
@@ -123,7 +123,7 @@ def _age(powers: Array, counts: Array, slot: int) -> None:
     """Empties a block's place. Its rows wait, and at last join the baseline unless that is complete."""
     moves = 3 if counts[WAITING] + counts[slot] == WAITING_ROWS else 1
     for source, target in [(slot, WAITING), (WAITED, OWN), (WAITING, WAITED)][:moves]:
-        kept = np.float32(target != OWN or counts[OWN] < counts[MOST])
+        kept = f32(target != OWN or counts[OWN] < counts[MOST])
         for power in range(4):
             for k in range(powers.shape[2]):
                 powers[target, power, k] += kept * powers[source, power, k]

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from detectors.compiled import Array, compiled
+from detectors.compiled import Array, compiled, f32
 
-f32 = np.float32  # Constants are cast, or the loops would run in double precision.
 Triple = tuple[np.float32, np.float32, np.float32]
 
 LEAST_VARIANCE = f32(1e-4)  # Below this a score is constant, and its movement is rounding.

@@ -6,7 +6,7 @@ import numpy as np
 
 from detectors.compiled import Array, Floats
 from detectors.explanation import FieldChange, measured
-from detectors.online.tails import spread_out
+from detectors.samples import evenly
 
 KEPT = 4
 SAMPLE_ROWS = 48
@@ -30,7 +30,7 @@ class Departures:
                 undone = int(self.indices[at])
                 self.forget(undone)
                 return undone
-        sample = np.resize(spread_out(before, SAMPLE_ROWS), (1, SAMPLE_ROWS, before.shape[1]))
+        sample = np.resize(evenly(before, SAMPLE_ROWS), (1, SAMPLE_ROWS, before.shape[1]))
         self.indices = np.append(self.indices, index)[-KEPT:]
         self.samples = np.concatenate([self.samples, sample])[-KEPT:]
         return None

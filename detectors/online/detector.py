@@ -37,9 +37,11 @@ from detectors.online.memory import Memory
 from detectors.online.restlessness import learn
 from detectors.online.results import Change, Status
 from detectors.online.season import Season
-from detectors.online.settings import DETECTORS, EXCEEDANCE_PENALTY, GAUSSIAN_PENALTY, Settings, as_rows
+from detectors.online.settings import DETECTORS, EXCEEDANCE_PENALTY, GAUSSIAN_PENALTY, Settings
 from detectors.online.state import flatten, rebuild
+from detectors.samples import as_rows
 
+SMALLEST_BASELINE = 20
 RECHECK = 16  # Rows before a change that fell short of `min_effect` is looked at again.
 CLEARING = 0.5  # A stream is back at its pinned baseline below this share of the threshold.
 WARINESS = 3.0  # How much more a field must drift, or a moving one change its spread, after each such alarm.
@@ -76,7 +78,9 @@ class ChangeDetector:
         min_effect: float = 0.0,
         season: float | None = None,
     ) -> None:
-        pinned = None if baseline is None else as_rows(baseline, "baseline")
+        pinned = (
+            None if baseline is None else as_rows(baseline, "baseline", at_least=SMALLEST_BASELINE, gaps=True)
+        )
         self._settings = Settings(window, threshold, alpha, tuple(detectors), pinned, min_effect, season)
         self._memory = Memory.empty(self._settings, 0 if pinned is None else pinned.shape[1])
         self.false_alarm_every = false_alarm_every
@@ -104,9 +108,13 @@ class ChangeDetector:
         place the rows in the season, and default to their indices. How a stream is cut into batches
         makes no difference.
         """
-        batch, memory = as_rows(rows, "rows"), self._memory
-        if not len(batch):
+        batch, memory = np.array(rows, np.float64, copy=None, order="C", ndmin=2), self._memory
+        if batch.ndim > 2:
+            raise ValueError(f"rows must be one observation or a 2-D array of them, not {batch.shape}")
+        if not batch.size:
             return []
+        if not batch.flags.writeable:  # The compiled code would be compiled again for it.
+            batch = batch.copy()
         if batch.shape[1] != memory.history.width:
             memory.widen(batch.shape[1], self._settings)
         if memory.season is None or (period := self._settings.season) is None:

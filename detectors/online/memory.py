@@ -8,7 +8,7 @@ from detectors.compiled import Array, Floats, quietly
 from detectors.online.baseline import LATEST, Baseline, compare
 from detectors.online.departures import Departures
 from detectors.online.extremes import Extremes
-from detectors.online.history import BLOCK, STEP, History, finite, widened
+from detectors.online.history import BLOCK, STEP, History, widened
 from detectors.online.loop import EXCEEDANCE, READINGS, SCANNED, STORED
 from detectors.online.prediction import FILTERS, best_filters, filter_gains, long_run_ratio, wanders
 from detectors.online.regime import Regime
@@ -16,7 +16,7 @@ from detectors.online.restlessness import MEMORY, Restlessness
 from detectors.online.scores import Layout, Scorer, layout
 from detectors.online.season import Season
 from detectors.online.settings import Settings
-from detectors.online.tails import spread_out
+from detectors.samples import evenly
 
 WARM_UP = 3 * BLOCK
 SETTLING = 36  # Rows after an alarm before the new state is learnt, at the end of their block.
@@ -165,7 +165,7 @@ class Memory:
             kept = max(len(rows) // 2, WARM_UP)
             self.baseline, rows = Baseline.of(rows[:kept], ratios, grows=True), rows[kept:]
         else:
-            pinned = widened(finite(spread_out(settings.baseline, PINNED_ROWS)), rows.shape[1])
+            pinned = widened(evenly(settings.baseline, PINNED_ROWS), rows.shape[1])
             self.baseline = Baseline.of(pinned, np.minimum(ratios, PINNED_RATIO))
         rows = rows[-LATEST:]
         for first in range(len(rows) % BLOCK, len(rows), BLOCK):

@@ -25,14 +25,14 @@ _WANDERS = (FILTERS[:, 0] == 1) & (FILTERS[:, 1] > 0.1)
 
 def filter_gains(rows: Floats) -> Floats:
     """The log-likelihood per row that each filter gains over independence, as (filter, field)."""
-    knots = quantile_knots(rows)
-    scores = normal_scores(rows, knots)
-    errors = _squared_errors(np.ascontiguousarray((scores - scores.mean(axis=0)).T)) + 1e-3
+    series = rows.T.copy()
+    knots = quantile_knots(series)
+    scores = normal_scores(series, knots)
+    errors = _squared_errors(scores - scores.mean(axis=1, keepdims=True)) + 1e-3
     gains = np.log(errors[:, :1] / errors) / 2 + _WANDERS * (WANDER_BONUS + CENTRING_BIAS / len(rows))
     # Taking a forecast from a flag or a small count would break its ties, and rank mere rounding.
     tied = (
-        np.diff(knots[:, MIDDLE - 2 : MIDDLE + 3])
-        <= np.array([[tie_tolerance(knots, f)] for f in range(len(knots))])
+        np.diff(knots[:, MIDDLE - 2 : MIDDLE + 3]) <= np.array([[tie_tolerance(own)] for own in knots])
     ).sum(axis=1) >= 2
     return np.where(tied, np.minimum(gains.T, 0), gains.T)
 
@@ -75,16 +75,18 @@ CENTRE, DECAY, GAIN, LOW, HIGH, FORECAST = range(6)
 
 @compiled
 def forecast_errors(rows: Floats, model: Floats) -> Floats:
-    """What each value adds to its forecast. Moves the model's forecasts on.
+    """What each value adds to its forecast, as one series per field. Moves the model's forecasts on.
 
     An error feeds back only within [LOW, HIGH]: a spike leaves no trace, and a step leaves a long one.
     """
-    errors = np.empty(rows.shape)
-    for i in range(len(rows)):
-        for f in range(rows.shape[1]):
-            error = rows[i, f] - model[f, CENTRE] - model[f, FORECAST]
-            error = np.nan if np.isinf(error) else error
-            errors[i, f] = error
-            feedback = 0.0 if np.isnan(error) else min(max(error, model[f, LOW]), model[f, HIGH])
-            model[f, FORECAST] = model[f, DECAY] * model[f, FORECAST] + model[f, GAIN] * feedback
+    errors = np.empty((rows.shape[1], len(rows)))
+    for f in range(rows.shape[1]):
+        centre, decay, gain, low, high, forecast = model[f]
+        for i in range(len(rows)):
+            errors[f, i] = np.nan if np.isinf(rows[i, f] - centre) else rows[i, f] - centre
+        for i in range(len(rows) if gain else 0):
+            errors[f, i] -= forecast
+            feedback = 0.0 if np.isnan(errors[f, i]) else min(max(errors[f, i], low), high)
+            forecast = decay * forecast + gain * feedback
+        model[f, FORECAST] = forecast
     return errors

@@ -3,6 +3,7 @@
 from math import erf, sqrt
 
 import numpy as np
+from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from detectors.compiled import Array, Floats, compiled
 
@@ -20,46 +21,37 @@ ROUNDING = 1e-6  # Of the range. Stored rows have single precision, and their ti
 BYTE_SCALE = 50
 
 
-def quantile_knots(rows: Floats) -> Floats:
-    """Each column's quantiles at evenly spaced normal scores; NaN for a column with no value."""
-    ordered = np.sort(rows.T, axis=1)
+def quantile_knots(series: Floats) -> Floats:
+    """Each series' quantiles at evenly spaced normal scores; NaN for one with no value."""
+    ordered = np.sort(series, axis=1)
     present = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
-    return np.take_along_axis(ordered, (_PROBABILITIES * present).astype(np.intp), axis=1)
+    return np.asarray(ordered[np.arange(len(ordered))[:, None], (_PROBABILITIES * present).astype(np.intp)])
 
 
 @compiled
-def tie_tolerance(knots: Floats, field: int) -> float:
+def tie_tolerance(knots: Floats) -> float:
     """How near two values must be to count as one."""
-    bulk, whole = (
-        knots[field, MIDDLE + 2] - knots[field, MIDDLE - 2],
-        knots[field, KNOTS - 1] - knots[field, 0],
-    )
-    return float(JITTER * bulk + ROUNDING * whole)
+    return float(JITTER * (knots[MIDDLE + 2] - knots[MIDDLE - 2]) + ROUNDING * (knots[-1] - knots[0]))
 
 
 @compiled
-def normal_score(value: float, knots: Floats, field: int) -> float:
-    """Interpolates between the knots. A value tied with several gets their middle; a missing one, 0."""
-    below = 0
-    reached = 0
-    tolerance = tie_tolerance(knots, field)
-    for k in range(KNOTS):
-        below += knots[field, k] < value - tolerance
-        reached += knots[field, k] <= value + tolerance
-    if np.isnan(value + knots[field, 0]):
-        return 0.0
-    if below < reached or below == 0 or below == KNOTS:
-        return min(max((below + reached - 1) * SPACING / 2 - EDGE, -EDGE), EDGE)
-    low, high = knots[field, below - 1], knots[field, below]
-    return float((below - 1 + (value - low) / (high - low)) * SPACING - EDGE)
-
-
-@compiled
-def normal_scores(rows: Floats, knots: Floats) -> Array:
-    scores = np.empty(rows.shape, np.float32)
-    for i in range(len(rows)):
-        for f in range(rows.shape[1]):
-            scores[i, f] = normal_score(rows[i, f], knots, f)
+def normal_scores(series: Floats, knots: Floats) -> Array:
+    """Interpolates between each series' knots. A value tied with several gets their middle; a missing one, 0."""
+    scores = np.empty(series.shape, np.float32)
+    for f in range(len(series)):
+        own = to_fixed_tuple(knots[f], KNOTS)  # In registers, so that the loop over values vectorises.
+        tolerance = tie_tolerance(knots[f])
+        for i in range(series.shape[1]):
+            value, below, reached, low, high = series[f, i], 0.0, 0.0, -np.inf, np.inf
+            for k in range(KNOTS):
+                is_below = own[k] < value - tolerance
+                below += is_below
+                reached += own[k] <= value + tolerance
+                low, high = (own[k], high) if is_below else (low, min(high, own[k]))
+            between = below == reached and 0 < below < KNOTS
+            place = below - 1 + (value - low) / (high - low) if between else (below + reached - 1) / 2
+            score = min(max(place * SPACING - EDGE, -EDGE), EDGE)
+            scores[f, i] = 0 if np.isnan(value + own[0]) else score
     return scores
 
 

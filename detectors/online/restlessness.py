@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled
+from detectors.compiled import Array, Floats, compiled, f32
 from detectors.online.history import BLOCK, STEP, widened
 from detectors.online.prediction import wanders
 from detectors.online.scores import LEVEL, MISSING, Layout
@@ -16,13 +16,13 @@ from detectors.online.scores import LEVEL, MISSING, Layout
 # The constants were chosen on the scenarios and the real data of `benchmarks.alarms`.
 MEMORY = 10_000  # Observations over which mean squares fade. Peaks last twice as long, to span rare bursts.
 NOISE_ALLOWANCE = 3.0  # Standard errors of excess that chance explains.
-CAUTION = np.float32(1.5)  # A restless score has heavier tails than its variance shows.
+CAUTION = f32(1.5)  # A restless score has heavier tails than its variance shows.
 GROWTH = 1.4  # With the scale, excess doubles under slow wander and stays put under short memory.
 PRIOR_STRETCHES = 6.0  # How many independent stretches it takes to outweigh that guess.
-USUAL_PEAK = np.float32(36)  # Independent data stay below this squared deviate.
-PEAK_SLOPE = np.float32(1 / 20)  # Holds a repeat of the highest peak below the threshold.
-PEAK_DILUTION = np.float32(0.6)  # What a burst leaves of its peak at twice the scale.
-GREATEST_PEAK_RATIO = np.float32(10)  # However bad the bursts, a step that outlasts them is seen.
+USUAL_PEAK = f32(36)  # Independent data stay below this squared deviate.
+PEAK_SLOPE = f32(1 / 20)  # Holds a repeat of the highest peak below the threshold.
+PEAK_DILUTION = f32(0.6)  # What a burst leaves of its peak at twice the scale.
+GREATEST_PEAK_RATIO = f32(10)  # However bad the bursts, a step that outlasts them is seen.
 BURST_PEAK = 20.0  # A score with a lower peak took no part in a burst.
 BURST_EMPHASIS = 2.0  # A burst that raised an alarm counts this much more, and adds to those before it.
 
@@ -126,17 +126,17 @@ def _promote(history: Array, looks: Array, scale: int, fade: np.float32) -> None
 def learn(past: Restlessness, block: int) -> None:
     """Call after each block: learns from the stretches that have waited long enough."""
     history, looks, suspicion, discount = past
-    one = np.float32(1)
+    one = f32(1)
     excess, peak = np.zeros(discount.shape[1], np.float32), np.zeros(discount.shape[1], np.float32)
     for scale in range(len(discount)):
         wait = max(STEP << scale, BLOCK)
         if block % (wait // BLOCK) == 0:
-            _promote(history, looks, scale, np.float32(np.exp(-wait / max(MEMORY, 75 * wait))))
+            _promote(history, looks, scale, f32(np.exp(-wait / max(MEMORY, 75 * wait))))
         youth = (YOUTH_ROWS / max(looks[LEARNT, 0] * STEP, 100)) ** YOUTH_POWER
-        young = np.float32(youth * 2 ** (YOUTH_BY_SCALE * (scale - 2)))
+        young = f32(youth * 2 ** (YOUTH_BY_SCALE * (scale - 2)))
         stretches = _stretches(looks[LEARNT, scale], scale)
-        growth = np.float32(1 + (GROWTH - 1) * PRIOR_STRETCHES / (stretches + PRIOR_STRETCHES))
-        chance, per_look = np.float32(_by_chance(stretches)), one / max(looks[LEARNT, scale], one)
+        growth = f32(1 + (GROWTH - 1) * PRIOR_STRETCHES / (stretches + PRIOR_STRETCHES))
+        chance, per_look = f32(_by_chance(stretches)), one / max(looks[LEARNT, scale], one)
         squares, peaks, row = history[LEARNT, SQUARES, scale], history[LEARNT, PEAKS, scale], discount[scale]
         for k in range(len(row)):
             excess[k] = max(CAUTION * (squares[k] * per_look - chance), growth * excess[k])

@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled
+from detectors.compiled import Array, Floats, compiled, f32
 from detectors.online.contrasts import score_shapes, split_weights, squared_deviate
 from detectors.online.history import STEP
 from detectors.online.restlessness import NEW, PEAKS, SQUARES, Restlessness, scale_of
 from detectors.online.scores import Layout
-from detectors.online.tails import quadratic_evidence, quadratic_law, spread_out
+from detectors.online.tails import SPECTRUM_ROWS, quadratic_evidence, quadratic_law
+from detectors.samples import evenly
 
 SHORTEST_HEAD = 12  # Rows that must precede a split.
 JOINT_PENALTY = 1.5  # Deducted from the evidence of all levels together, as from each score its own.
@@ -44,7 +45,7 @@ class Scan(NamedTuple):
         periods, offsets = _schedule(window).T
         marks = np.column_stack([periods, (offsets - first // STEP) % periods, 0 * periods])
         deviations = scores[:, levels].std(axis=0)
-        sample = spread_out(scores)[:, levels] / np.maximum(deviations, np.float32(0.01))
+        sample = evenly(scores, SPECTRUM_ROWS)[:, levels] / np.maximum(deviations, f32(0.01))
         law = quadratic_law(sample @ sample.T, least_eigenvalue=1.0)
         law[0] = np.count_nonzero(deviations > 1e-4) or 1
         law[1] = max(law[1], 2 * law[0])
@@ -81,9 +82,9 @@ def scan_rows(
             if n - m < SHORTEST_HEAD or ((first + row) // STEP + 1) & (stride - 1):
                 continue
             looks[NEW, scale] += stride
-            weights, repeats = split_weights(m, n), np.float32(stride)
+            weights, repeats = split_weights(m, n), f32(stride)
             # A maximum vectorises over integers, and positive floats order as their bits do.
-            best, joint = np.int32(0), np.float32(0)
+            best, joint = np.int32(0), f32(0)
             for k in range(count):
                 shape = shapes[0, k], shapes[1, k], shapes[2, k]
                 square = squared_deviate(sums[mark, k], sums[oldest, k], weights, shape)
@@ -91,7 +92,7 @@ def scan_rows(
                 history[NEW, PEAKS, scale, k] = max(history[NEW, PEAKS, scale, k], square)
                 square *= discount[scale, k]
                 joint += square * is_level[k]
-                best = max(best, np.float32(square * np.float32(0.5) - penalty[k]).view(np.int32))
+                best = max(best, f32(square * f32(0.5) - penalty[k]).view(np.int32))
             evidence, excess = float(np.int32(best).view(np.float32)), joint - joint_law[0]
             if excess / joint_law[2] - JOINT_PENALTY > max(evidence, greatest):
                 evidence = max(evidence, quadratic_evidence(excess, joint_law) - JOINT_PENALTY)
@@ -111,18 +112,18 @@ def _absorb(scores: Array, row: int, marks: Array, sums: Array, moments: Array, 
         marks[mark, AGE] = STEP + marks[mark, AGE] * (due > 0)
         marks[mark, DUE] = (due or marks[mark, PERIOD]) - 1
         oldest = mark if marks[mark, AGE] > marks[oldest, AGE] else oldest
-    rate = np.float32(1 / marks[oldest, AGE])
-    kept = np.float32(1) - STEP * rate
+    rate = f32(1 / marks[oldest, AGE])
+    kept = f32(1) - STEP * rate
     for k in range(len(total)):
         a, b, c, d = scores[row, k], scores[row + 1, k], scores[row + 2, k], scores[row + 3, k]
         aa, bb, cc, dd = a * a, b * b, c * c, d * d
         total[k] = a + b + c + d
-        moments[0, k] = np.float32(kept) * moments[0, k] + rate * total[k]
-        moments[1, k] = np.float32(kept) * moments[1, k] + rate * (aa + bb + cc + dd)
-        moments[2, k] = np.float32(kept) * moments[2, k] + rate * (aa * a + bb * b + cc * c + dd * d)
-        moments[3, k] = np.float32(kept) * moments[3, k] + rate * (aa * aa + bb * bb + cc * cc + dd * dd)
+        moments[0, k] = f32(kept) * moments[0, k] + rate * total[k]
+        moments[1, k] = f32(kept) * moments[1, k] + rate * (aa + bb + cc + dd)
+        moments[2, k] = f32(kept) * moments[2, k] + rate * (aa * a + bb * b + cc * c + dd * d)
+        moments[3, k] = f32(kept) * moments[3, k] + rate * (aa * aa + bb * bb + cc * cc + dd * dd)
     for mark in range(len(marks)):
-        keep = np.float32(marks[mark, AGE] > STEP)
+        keep = f32(marks[mark, AGE] > STEP)
         for k in range(len(total)):
             sums[mark, k] = keep * sums[mark, k] + total[k]
     return oldest

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled
+from detectors.compiled import Array, Floats, compiled, f32
 from detectors.online.prediction import CENTRE, DECAY, FORECAST, GAIN, HIGH, LOW, forecast_errors
-from detectors.online.ranks import KNOTS, MIDDLE, ROUNDING, normal_score, quantile_knots
+from detectors.online.ranks import KNOTS, MIDDLE, ROUNDING, normal_scores, quantile_knots
 
 # Kinds of score. The first six are each field's own, in this order.
 LEVEL, SPREAD, HUMPS, SKEW, FAR, MISSING, PAIR, POOLED = range(8)
@@ -21,11 +21,16 @@ POOLED_SCORES = 3  # Of level, spread and correlation, over all fields.
 FULLY_PAIRED = 24
 # A value is far at twice the outer quantile's distance from the median: five deviations, if normal.
 FAR_FACTOR = 2.0
-PAIR_CLIP = np.float32(1.6)  # Keeps the tails of a product light.
-POOLED_CLIP = np.float32(4.0)  # Keeps a spike in all fields at once from counting as many.
+HUMPS_FREQUENCY, SKEW_FREQUENCY = (
+    f32(0.47),
+    f32(0.35),
+)  # Cycles per deviation: most power on two humps, on a lean.
+PAIR_CLIP = f32(1.6)  # Keeps the tails of a product light.
+POOLED_CLIP = f32(4.0)  # Keeps a spike in all fields at once from counting as many.
 # The part of the false alarms that each kind may spend. Changes of level are the commonest.
 BUDGET = np.array([0.3, 0.08, 0.08, 0.03, 0.06, 0.03, 0.05, 0.3])
 FITTING_BIAS = 4.0  # Two tails, half a row each, at a squared score of six.
+FIRST_VALUES, LONG_MEMORY = 5, 0.75  # A forecast that decays this slowly starts at the median of so many.
 OVERLAP_POWER = 0.17  # The scores of few fields overlap, and so raise fewer false alarms than their number.
 
 
@@ -80,7 +85,7 @@ class Scorer(NamedTuple):
 
     @classmethod
     def fit(cls, rows: Floats, filters: Floats | float = 0.0) -> "Scorer":
-        knots = quantile_knots(rows)
+        knots = quantile_knots(rows.T)
         model = np.zeros((rows.shape[1], 6))
         model[:, CENTRE] = np.nan_to_num(knots[:, MIDDLE])
         model[:, [DECAY, GAIN]] = filters
@@ -107,8 +112,8 @@ class Scorer(NamedTuple):
 
 def _started(model: Floats, rows: Floats) -> Floats:
     model = model.copy()
-    first = np.nan_to_num(quantile_knots(rows[:5])[:, MIDDLE] - model[:, CENTRE])
-    model[:, FORECAST] = first * (model[:, DECAY] > 0.75)
+    first = np.nan_to_num(quantile_knots(rows[:FIRST_VALUES].T)[:, MIDDLE] - model[:, CENTRE])
+    model[:, FORECAST] = first * (model[:, DECAY] > LONG_MEMORY)
     return model
 
 
@@ -116,43 +121,34 @@ def _started(model: Floats, rows: Floats) -> Floats:
 def _wave(phase: np.float32) -> np.float32:
     """A parabolic stand-in for sin(2π·phase)."""
     x = phase - np.rint(phase)
-    return np.float32(np.float32(8) * x * (np.float32(1) - np.float32(2) * abs(x)))
+    return f32(f32(8) * x * (f32(1) - f32(2) * abs(x)))
 
 
 @compiled
 def score_rows(scorer: Scorer, rows: Floats, count: int) -> Array:
     """The `count` scores of each row, in the order of `layout`. Moves the forecasts on."""
     errors, knots = forecast_errors(rows, scorer.model), scorer.knots
-    width = rows.shape[1]
-    scores = np.empty((len(rows), count), np.float32)
-    clipped = np.empty(width, np.float32)
-    one = np.float32(1)
+    ranks, width = normal_scores(errors, knots), rows.shape[1]
+    scores, clipped = np.empty((len(rows), count), np.float32), np.empty(width, np.float32)
     for i in range(len(rows)):
-        at = POOLED_SCORES
-        total, squares, absent = np.float32(0), np.float32(0), np.float32(0)
+        at, row = np.uint64(POOLED_SCORES), scores[i]  # Unsigned, which spares a check at each index.
+        total, squares, spread = f32(0), f32(0), f32(0)
         for f in range(width):
-            error, low, middle, high = errors[i, f], knots[f, 0], knots[f, MIDDLE], knots[f, KNOTS - 1]
-            z = np.float32(normal_score(error, knots, f))
-            present = np.float32(not np.isnan(error))
-            half = middle + (error - middle) / FAR_FACTOR
-            scores[i, at + LEVEL] = z
-            scores[i, at + SPREAD] = z * z - present
-            scores[i, at + HUMPS] = _wave(z * np.float32(0.47) + np.float32(0.25)) * present
-            scores[i, at + SKEW] = _wave(z * np.float32(0.35))
-            scores[i, at + FAR] = abs(half - (low + high) / 2) > (high - low) * (0.5 + ROUNDING)
-            scores[i, at + MISSING] = one - present
-            at += OWN_SCORES
-            clipped[f] = min(max(z, -PAIR_CLIP), PAIR_CLIP)
-            for other in range(0 if f < FULLY_PAIRED else f - 1, f):
-                scores[i, at] = clipped[f] * clipped[other]
-                at += 1
-            total += z
-            squares += z * z
-            absent += one - present
-        scale = one / np.sqrt(np.float32(width))
-        scores[i, 0] = total * scale
-        scores[i, 1] = (squares + absent - np.float32(width)) * scale * np.float32(0.7)
-        scores[i, 2] = (total * total - squares) * scale * scale * np.float32(0.7)
-        for k in range(POOLED_SCORES):
-            scores[i, k] = min(max(scores[i, k], -POOLED_CLIP), POOLED_CLIP)
+            z, present = ranks[f, i], f32(not np.isnan(errors[f, i]))
+            low, middle, high = knots[f, 0], knots[f, MIDDLE], knots[f, KNOTS - 1]
+            drawn_in = middle + (errors[f, i] - middle) / FAR_FACTOR
+            far = f32(abs(drawn_in - (low + high) / 2) > (high - low) * (0.5 + ROUNDING))
+            humps, skew = _wave(z * HUMPS_FREQUENCY + f32(0.25)) * present, _wave(z * SKEW_FREQUENCY)
+            for score in (z, z * z - present, humps, skew, far, f32(1) - present):
+                row[at] = score
+                at += np.uint64(1)
+            clipped[f] = own = min(max(z, -PAIR_CLIP), PAIR_CLIP)
+            for other in range(np.uint64(0 if f < FULLY_PAIRED else f - 1), np.uint64(f)):
+                row[at] = own * clipped[other]
+                at += np.uint64(1)
+            total, squares, spread = total + z, squares + z * z, spread + z * z - present
+        # Each is scaled to about unit variance, for independent fields.
+        scale = f32(1 / np.sqrt(width))
+        for k, pooled in enumerate((total, spread * f32(0.7), (total * total - squares) * scale * f32(0.7))):
+            row[k] = min(max(pooled * scale, -POOLED_CLIP), POOLED_CLIP)
     return scores

@@ -6,14 +6,12 @@ from math import isfinite, log, sqrt
 from zlib import crc32
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from detectors.bounds import change_bound, check_alpha
 from detectors.compiled import Array, Floats
 
 DETECTORS = ("scan", "two_sample", "sphere")
 SMALLEST_WINDOW = 48
-SMALLEST_BASELINE = 20
 LEAST_RUN_LENGTH = 100
 EDGE_SHARE = 10  # Theorem 6 searches the splits from a tenth of the window to nine tenths.
 
@@ -22,15 +20,6 @@ EDGE_SHARE = 10  # Theorem 6 searches the splits from a tenth of the window to n
 MARGINS = {"scan": -2.0, "two_sample": -2.0, "sphere": -3.0}
 EXCEEDANCE_PENALTY = 2.0  # It looks at the range once in so many rows, and so has no overlap to gain from.
 GAUSSIAN_PENALTY = 2.0  # The scan spends most of its false alarms on the scores, which find changes sooner.
-
-
-def as_rows(values: ArrayLike, name: str) -> Floats:
-    rows = np.require(values, np.float64, "CW")
-    if rows.ndim == 1:
-        rows = rows[None] if len(rows) else rows.reshape(0, 1)
-    if rows.ndim != 2 or not rows.shape[1]:
-        raise ValueError(f"{name} must be one observation or a 2-D array of them, not of shape {rows.shape}")
-    return rows
 
 
 @dataclass(frozen=True)
@@ -53,8 +42,6 @@ class Settings:
             raise ValueError(f"threshold must be 'calibrated' or 'bound', not {self.threshold!r}")
         if not self.detectors or not set(self.detectors) <= set(DETECTORS):
             raise ValueError(f"detectors must be some of {', '.join(DETECTORS)}, not {self.detectors}")
-        if self.baseline is not None and len(self.baseline) < SMALLEST_BASELINE:
-            raise ValueError(f"baseline needs at least {SMALLEST_BASELINE} rows, not {len(self.baseline)}")
         if not self.min_effect >= 0:
             raise ValueError(f"min_effect must be 0 or more, not {self.min_effect}")
         if self.season is not None and not self.season > 0:
@@ -62,7 +49,7 @@ class Settings:
         if self.exact and self.bound(self.window) >= sqrt(2):
             raise ValueError(
                 f"threshold 'bound' could never fire at window {self.window}: γ_n is "
-                f"{self.bound(self.window):.4f} and d_k never exceeds √2. Use a window of 1000, or 'calibrated'"
+                f"{self.bound(self.window):.4f} and d_k never exceeds √2. Use a larger one"
             )
 
     @cached_property

@@ -8,12 +8,6 @@ from detectors.compiled import Array, Floats, compiled
 SPECTRUM_ROWS = 96
 
 
-def spread_out(rows: Array, count: int = SPECTRUM_ROWS) -> Array:
-    """At most `count` rows, evenly spaced."""
-    count = min(count, len(rows))
-    return np.asarray(rows[np.arange(count) * len(rows) // count])
-
-
 def quadratic_law(gram: Array, least_eigenvalue: float) -> Floats:
     """The (mean, variance, scale) of Σλ·χ², the null law of a weighted squared MMD.
 

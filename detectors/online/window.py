@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled
+from detectors.compiled import Array, Floats, compiled, f32
 from detectors.gram import admit, evict, split_discrepancies, squared_distances
 from detectors.online.history import BLOCK
 from detectors.online.ranks import BYTE_SCALE
 from detectors.online.settings import EDGE_SHARE
-from detectors.online.tails import quadratic_evidence, quadratic_law, spread_out
+from detectors.online.tails import SPECTRUM_ROWS, quadratic_evidence, quadratic_law
+from detectors.samples import evenly
 
 SHORTEST_SIDE = 16  # Fewer rows are too far from the limit law.
 # No row counts for more than a one-in-twenty event, however rare its like has been.
@@ -19,7 +20,7 @@ EVIDENCE_PER_ROW = 3.0
 @compiled
 def inverse_bandwidth(fields: int) -> np.float32:
     """One over the mean squared distance between two rows of normal scores."""
-    return np.float32(1 / (2 * max(fields, 1) * BYTE_SCALE**2))
+    return f32(1 / (2 * max(fields, 1) * BYTE_SCALE**2))
 
 
 def gaussian_gram(points: Array) -> Array:
@@ -29,7 +30,9 @@ def gaussian_gram(points: Array) -> Array:
 def gaussian_law(points: Array) -> Floats:
     """The null law of the weighted squared MMD between samples like `points`."""
     # Flags look quieter than they are: no law is taken to be tighter than that of normal fields.
-    return quadratic_law(gaussian_gram(spread_out(points)), least_eigenvalue=0.3 / max(points.shape[1], 1))
+    return quadratic_law(
+        gaussian_gram(evenly(points, SPECTRUM_ROWS)), least_eigenvalue=0.3 / max(points.shape[1], 1)
+    )
 
 
 @compiled
