@@ -35,7 +35,7 @@ def alibi_detect():
     torch.set_num_threads(1)
     for fields in (8, 64, 768):
         reference, rows = normal(1000, fields).astype(np.float32), normal(2000, fields, 1).astype(np.float32)
-        detector = MMDDriftOnline(reference, 1000, 50, backend="pytorch", n_bootstraps=1000, verbose=False)
+        detector = MMDDriftOnline(reference, 100, 50, backend="pytorch", n_bootstraps=300, verbose=False)
         yield f"alibi-detect {fields}", len(rows) / cpu_seconds(lambda: list(map(detector.predict, rows)))  # noqa: B023
     x, y = normal(1000, 8).astype(np.float32), normal(1000, 8, 1).astype(np.float32)
     yield (

@@ -8,7 +8,7 @@ from detectors.compiled import Array, Floats, compiled, f32
 from detectors.gram import gaussian, squared_distances
 from detectors.online.contrasts import add_powers, contrast
 from detectors.online.history import BLOCK
-from detectors.online.ranks import as_points
+from detectors.online.ranks import POINT_WIDTH, as_points
 from detectors.online.scores import Scorer, layout, score_rows
 from detectors.online.spheres import Spheres, emptied
 from detectors.online.window import gaussian_evidence, gaussian_gram, gaussian_law, inverse_bandwidth
@@ -47,7 +47,8 @@ class Baseline(NamedTuple):
         shape, scorer = layout(rows.shape[1]), Scorer.fit(rows)
         by_field = shape.by_field(ratios)
         is_steady = by_field <= STEADY_RATIO
-        sample = as_points(scorer.score(evenly(rows, 2 * LATEST)), shape.levels[is_steady])
+        steady = shape.levels[is_steady]
+        sample = as_points(scorer.score(evenly(rows, 2 * LATEST)), steady, min(len(steady), POINT_WIDTH))
         centres, others = sample[: len(sample) // 2], sample[len(sample) // 2 :]
         kernel_sums = np.zeros((LATEST_BLOCKS + 1, LATEST_BLOCKS + 1))
         kernel_sums[-1, -1] = gaussian_gram(centres).sum()
@@ -58,7 +59,7 @@ class Baseline(NamedTuple):
         return cls(
             scorer=scorer,
             sample=evenly(rows, SAMPLE_ROWS),
-            steady=shape.levels[is_steady],
+            steady=steady,
             points=np.concatenate([np.zeros((LATEST, sample.shape[1]), np.int8), centres]),
             kernel_sums=kernel_sums,
             powers=powers,
@@ -82,7 +83,7 @@ def compare(baseline: Baseline, block: Floats, penalty: Array) -> tuple[float, f
     slot = counts[TAKEN] // BLOCK % LATEST_BLOCKS
     counts[TAKEN] += BLOCK
     scores = score_rows(baseline.scorer, block, len(penalty))
-    arrivals = as_points(scores, baseline.steady)
+    arrivals = as_points(scores, baseline.steady, points.shape[1])
     for i in range(BLOCK):
         for f in range(points.shape[1]):
             points[slot * BLOCK + i, f] = arrivals[i, f]

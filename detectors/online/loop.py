@@ -81,7 +81,7 @@ def _scan(
         regime.scan, past, layout, scores, first, first, limit
     )
     clock[SCANNED] += taken
-    points = as_points(scores, regime.calm)
+    points = as_points(scores, regime.calm, regime.arrivals.shape[1])
     for i in range(taken):
         for f in range(points.shape[1]):
             regime.arrivals[at + i, f] = points[i, f]

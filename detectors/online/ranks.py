@@ -3,9 +3,8 @@
 from math import erf, sqrt
 
 import numpy as np
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from detectors.compiled import Array, Floats, compiled
+from detectors.compiled import Array, Floats, compiled, f32
 
 # A thousand rows place quantiles out to 2.5 deviations. Scores stop there, which bounds every kernel.
 EDGE = 2.5
@@ -19,6 +18,8 @@ ROUNDING = 1e-6  # Of the range. Stored rows have single precision, and their ti
 
 # Kernel points are scores stored in one byte each, in units of 1/50.
 BYTE_SCALE = 50
+# In more dimensions a Gaussian kernel sees little but the mean, which the scores see better.
+POINT_WIDTH = 16
 
 
 def quantile_knots(series: Floats) -> Floats:
@@ -36,30 +37,43 @@ def tie_tolerance(knots: Floats) -> float:
 
 @compiled
 def normal_scores(series: Floats, knots: Floats) -> Array:
-    """Interpolates between each series' knots. A value tied with several gets their middle; a missing one, 0."""
-    scores = np.empty(series.shape, np.float32)
+    """Interpolates between the knots. A value tied with several gets their middle; a missing one, 0."""
+    scores, count = np.empty(series.shape, np.float32), series.shape[1]
+    below, reached, low, high = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
     for f in range(len(series)):
-        own = to_fixed_tuple(knots[f], KNOTS)  # In registers, so that the loop over values vectorises.
-        tolerance = tie_tolerance(knots[f])
-        for i in range(series.shape[1]):
-            value, below, reached, low, high = series[f, i], 0.0, 0.0, -np.inf, np.inf
-            for k in range(KNOTS):
-                is_below = own[k] < value - tolerance
-                below += is_below
-                reached += own[k] <= value + tolerance
-                low, high = (own[k], high) if is_below else (low, min(high, own[k]))
-            between = below == reached and 0 < below < KNOTS
-            place = below - 1 + (value - low) / (high - low) if between else (below + reached - 1) / 2
+        values, tolerance, first = series[f], tie_tolerance(knots[f]), knots[f, 0]
+        for i in range(count):
+            below[i], reached[i], low[i], high[i] = 0, 0, first, first
+        # Knot by knot, since only a loop over the values vectorises.
+        for k in range(KNOTS):
+            knot, following = knots[f, k], knots[f, min(k + 1, KNOTS - 1)]
+            for i in range(count):
+                passed = values[i] > knot + tolerance
+                below[i] += passed
+                reached[i] += values[i] >= knot - tolerance
+                low[i], high[i] = knot if passed else low[i], following if passed else high[i]
+        for i in range(count):
+            between = (below[i] == reached[i]) & (high[i] > low[i])
+            part = (values[i] - low[i]) / (high[i] - low[i])
+            place = below[i] - 1 + part if between else (below[i] + reached[i] - 1) / 2
             score = min(max(place * SPACING - EDGE, -EDGE), EDGE)
-            scores[f, i] = 0 if np.isnan(value + own[0]) else score
+            scores[f, i] = 0.0 if np.isnan(values[i] + first) else score
     return scores
 
 
 @compiled
-def as_points(scores: Array, columns: Array) -> Array:
-    """The chosen columns of `scores`, one byte each."""
-    points = np.empty((len(scores), len(columns)), np.int8)
+def as_points(scores: Array, columns: Array, width: int) -> Array:
+    """The chosen columns of `scores`, one byte each. More than `width` are folded, with arbitrary signs."""
+    points, folded = np.empty((len(scores), width), np.int8), np.zeros(width, np.float32)
+    weights = np.empty(len(columns), np.float32)
+    for f in range(len(columns)):
+        sign = 1 - ((f // width) ** 2 * (2 * f + 1) * 2654435761 >> 15 & 2)
+        weights[f] = sign * BYTE_SCALE * np.sqrt(width / len(columns))
     for i in range(len(scores)):
+        at = 0
         for f in range(len(columns)):
-            points[i, f] = np.rint(scores[i, columns[f]] * BYTE_SCALE)
+            folded[at] += scores[i, columns[f]] * weights[f]
+            at = at + 1 if at + 1 < width else 0
+        for at in range(width):
+            points[i, at], folded[at] = np.rint(min(max(folded[at], f32(-127)), f32(127))), 0
     return points

@@ -6,7 +6,7 @@ import numpy as np
 
 from detectors.compiled import Array, Floats
 from detectors.online.history import BLOCK
-from detectors.online.ranks import as_points
+from detectors.online.ranks import POINT_WIDTH, as_points
 from detectors.online.restlessness import Restlessness
 from detectors.online.scan import Scan, scan_rows
 from detectors.online.scores import Scorer, layout
@@ -38,7 +38,8 @@ class Regime(NamedTuple):
         scan_rows(scan, past, shape, scores, first, learn_from, np.inf)
         restless = (shape.by_field(1 / past.discount_at(BLOCK)) > CALM_RATIO) & (not settings.exact)
         calm, related = shape.levels[~restless], ~shape.worst(restless)
-        points, arrivals = as_points(scores, calm), np.zeros((BLOCK, len(calm)), np.int8)
+        width = len(calm) if settings.exact else min(len(calm), POINT_WIDTH)
+        points, arrivals = as_points(scores, calm, width), np.zeros((BLOCK, width), np.int8)
         closed = max(len(points) - end % BLOCK, 0)
         arrivals[: len(points) - closed] = points[closed:]
         window = GramWindow.of(points[:closed], settings.window)

@@ -129,26 +129,37 @@ def score_rows(scorer: Scorer, rows: Floats, count: int) -> Array:
     """The `count` scores of each row, in the order of `layout`. Moves the forecasts on."""
     errors, knots = forecast_errors(rows, scorer.model), scorer.knots
     ranks, width = normal_scores(errors, knots), rows.shape[1]
-    scores, clipped = np.empty((len(rows), count), np.float32), np.empty(width, np.float32)
-    for i in range(len(rows)):
-        at, row = np.uint64(POOLED_SCORES), scores[i]  # Unsigned, which spares a check at each index.
-        total, squares, spread = f32(0), f32(0), f32(0)
-        for f in range(width):
-            z, present = ranks[f, i], f32(not np.isnan(errors[f, i]))
-            low, middle, high = knots[f, 0], knots[f, MIDDLE], knots[f, KNOTS - 1]
-            drawn_in = middle + (errors[f, i] - middle) / FAR_FACTOR
-            far = f32(abs(drawn_in - (low + high) / 2) > (high - low) * (0.5 + ROUNDING))
-            humps, skew = _wave(z * HUMPS_FREQUENCY + f32(0.25)) * present, _wave(z * SKEW_FREQUENCY)
-            for score in (z, z * z - present, humps, skew, far, f32(1) - present):
-                row[at] = score
-                at += np.uint64(1)
-            clipped[f] = own = min(max(z, -PAIR_CLIP), PAIR_CLIP)
-            for other in range(np.uint64(0 if f < FULLY_PAIRED else f - 1), np.uint64(f)):
-                row[at] = own * clipped[other]
-                at += np.uint64(1)
-            total, squares, spread = total + z, squares + z * z, spread + z * z - present
-        # Each is scaled to about unit variance, for independent fields.
-        scale = f32(1 / np.sqrt(width))
-        for k, pooled in enumerate((total, spread * f32(0.7), (total * total - squares) * scale * f32(0.7))):
-            row[k] = min(max(pooled * scale, -POOLED_CLIP), POOLED_CLIP)
+    scores, sums = np.empty((len(rows), count), np.float32), np.zeros((POOLED_SCORES, len(rows)), np.float32)
+    # Each score is worked out for all rows at once, which vectorises, and then put in its column.
+    own, at = np.empty((OWN_SCORES + FULLY_PAIRED, len(rows)), np.float32), POOLED_SCORES
+    for f in range(width):
+        low, middle, high = knots[f, 0], knots[f, MIDDLE], knots[f, KNOTS - 1]
+        above = middle + FAR_FACTOR * (high - middle + ROUNDING * (high - low))
+        below = middle + FAR_FACTOR * (low - middle - ROUNDING * (high - low))
+        for i in range(len(rows)):
+            own[FAR, i] = (errors[f, i] > above) | (errors[f, i] < below)
+            own[MISSING, i] = np.isnan(errors[f, i])
+        for i in range(len(rows)):
+            z, present = ranks[f, i], f32(1) - own[MISSING, i]
+            own[LEVEL, i], own[SPREAD, i] = z, z * z - present
+            own[HUMPS, i] = _wave(z * HUMPS_FREQUENCY + f32(0.25)) * present
+            own[SKEW, i] = _wave(z * SKEW_FREQUENCY)
+        for i in range(len(rows)):
+            sums[2, i] += own[LEVEL, i] * sums[0, i]
+            sums[0, i] += own[LEVEL, i]
+            sums[1, i] += own[SPREAD, i]
+            ranks[f, i] = min(max(ranks[f, i], -PAIR_CLIP), PAIR_CLIP)
+        partners = f if f < FULLY_PAIRED else 1
+        for p in range(partners):
+            for i in range(len(rows)):
+                own[OWN_SCORES + p, i] = ranks[f, i] * ranks[f - partners + p, i]
+        for k in range(OWN_SCORES + partners):
+            column = scores[:, at + k]
+            for i in range(len(rows)):
+                column[i] = own[k, i]
+        at += OWN_SCORES + partners
+    # These make for about unit variance, on independent fields.
+    for k, scale in enumerate((1 / np.sqrt(width), 0.7 / np.sqrt(width), 1.4 / width)):
+        for i in range(len(rows)):
+            scores[i, k] = min(max(sums[k, i] * f32(scale), -POOLED_CLIP), POOLED_CLIP)
     return scores
