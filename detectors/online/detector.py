@@ -86,6 +86,11 @@ class ChangeDetector:
         self.false_alarm_every = false_alarm_every
 
     @property
+    def reach(self) -> int:
+        """A change is placed among this many of the latest observations."""
+        return min(self._settings.window, self._settings.kept_rows)
+
+    @property
     def false_alarm_every(self) -> float:
         return self._false_alarm_every
 

@@ -8,7 +8,6 @@ from detectors.compiled import Array, Floats, compiled
 
 STEP = 4  # Observations between two looks of the scan.
 BLOCK = 64  # Observations between two rounds of the slower work: learning, Gram rows and the baseline.
-FEWEST_BLOCKS = 4  # Even a small window needs this many to learn from.
 LARGEST_PACKED = 1e38
 ORIGIN_ROWS = 11  # A block is packed round the median of its last values, which outliers leave alone.
 
@@ -16,13 +15,13 @@ ORIGIN_ROWS = 11  # A block is packed round the median of its last values, which
 class History(NamedTuple):
     open_block: Floats
     packed: Array  # A ring of closed blocks, in single precision.
-    units: Floats  # Each closed block's origin and scale, per field, so that any offset keeps its detail.
+    origins: Floats  # Each closed block's, per field, so that any offset keeps its detail.
 
     @classmethod
-    def empty(cls, window: int, width: int) -> "History":
-        blocks = max(window // BLOCK, FEWEST_BLOCKS)
+    def empty(cls, rows: int, width: int) -> "History":
+        blocks = rows // BLOCK
         packed = np.zeros((blocks, BLOCK, width), np.float32)
-        return cls(np.zeros((BLOCK, width)), packed, np.zeros((blocks, 2, width)))
+        return cls(np.zeros((BLOCK, width)), packed, np.zeros((blocks, width)))
 
     @property
     def width(self) -> int:
@@ -38,7 +37,7 @@ class History(NamedTuple):
         numbers = np.arange(max(first, end - self.capacity, opened - self.capacity), end)
         closed = numbers[numbers < opened]
         slots = closed // BLOCK % len(self.packed)
-        unpacked = self.units[slots, 0] + self.units[slots, 1] * self.packed[slots, closed % BLOCK]
+        unpacked = self.origins[slots] + _unit(self.origins)[slots] * self.packed[slots, closed % BLOCK]
         return finite(np.concatenate([unpacked, self.open_block[numbers[len(closed) :] % BLOCK]]))
 
     def widened(self, width: int) -> "History":
@@ -60,7 +59,7 @@ def store(history: History, stored: int, rows: Floats) -> int:
     """Stores rows up to the end of the open block, and returns how many."""
     block, at = history.open_block, stored % BLOCK
     if not at and stored and len(rows):
-        _pack(block, history.packed, history.units, stored // BLOCK - 1)
+        _pack(block, history.packed, history.origins, stored // BLOCK - 1)
     count = min(len(rows), BLOCK - at)
     for i in range(count):
         for f in range(block.shape[1]):
@@ -69,7 +68,13 @@ def store(history: History, stored: int, rows: Floats) -> int:
 
 
 @compiled
-def _pack(block: Floats, packed: Array, units: Floats, number: int) -> None:
+def _unit(origins: Floats) -> Floats:
+    """A power of two near each origin, so that packing is exact for whole numbers and suits any unit."""
+    return np.where(np.abs(origins) > 1e-300, 2.0 ** np.floor(np.log2(np.abs(origins))), 1.0)
+
+
+@compiled
+def _pack(block: Floats, packed: Array, origins: Floats, number: int) -> None:
     slot = number % len(packed)
     latest = np.zeros(ORIGIN_ROWS)
     for f in range(block.shape[1]):
@@ -83,11 +88,11 @@ def _pack(block: Floats, packed: Array, units: Floats, number: int) -> None:
                 latest[at], found = value, found + 1
                 if found == ORIGIN_ROWS:
                     break
-        origin = latest[found // 2]
-        scale = 2.0 ** np.floor(np.log2(abs(origin))) if abs(origin) > 1e-300 else 1.0
-        units[slot, 0, f], units[slot, 1, f] = origin, scale
-        inverse = 1 / scale
+        origins[slot, f] = latest[found // 2]
+    origin, unit = origins[slot], _unit(origins[slot])
+    for f in range(block.shape[1]):
+        inverse = 1 / unit[f]
         for i in range(BLOCK):
-            offset = (block[i, f] - origin) * inverse
+            offset = (block[i, f] - origin[f]) * inverse
             bounded = min(max(offset, -LARGEST_PACKED), LARGEST_PACKED)
             packed[slot, i, f] = bounded if np.isfinite(block[i, f]) else np.nan

@@ -55,7 +55,7 @@ class Memory:
         return cls(
             np.zeros(3, np.int64),
             np.zeros(READINGS),
-            History.empty(settings.window, width),
+            History.empty(settings.kept_rows, width),
             np.zeros((len(FILTERS), width), np.float32),
             np.ones(width),
             Restlessness.unknown(settings.window, len(layout(width).kind)),

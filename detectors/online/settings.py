@@ -1,7 +1,6 @@
 """The online detector's settings, checked once, and the thresholds that follow from them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from math import isfinite, log, sqrt
 from zlib import crc32
 
@@ -9,10 +8,12 @@ import numpy as np
 
 from detectors.bounds import change_bound, check_alpha
 from detectors.compiled import Array, Floats
+from detectors.online.history import BLOCK
 
 DETECTORS = ("scan", "two_sample", "sphere")
 SMALLEST_WINDOW = 48
 LEAST_RUN_LENGTH = 100
+KEPT_SHARE, FEWEST_BLOCKS = 0.75, 4  # Raw rows take the most memory, and older splits seldom fire.
 EDGE_SHARE = 10  # Theorem 6 searches the splits from a tenth of the window to nine tenths.
 
 # Evidence must pass log(false_alarm_every) plus these. They allow for how often each test looks and how
@@ -22,7 +23,7 @@ EXCEEDANCE_PENALTY = 2.0  # It looks at the range once in so many rows, and so h
 GAUSSIAN_PENALTY = 2.0  # The scan spends most of its false alarms on the scores, which find changes sooner.
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Settings:
     window: int
     threshold: str
@@ -52,18 +53,24 @@ class Settings:
                 f"{self.bound(self.window):.4f} and d_k never exceeds √2. Use a larger one"
             )
 
-    @cached_property
+    @property
     def exact(self) -> bool:
         return self.threshold == "bound"
 
-    @cached_property
+    @property
     def active(self) -> tuple[str, ...]:
         """The spheres have no bound, so beside detectors that use theirs they would always fire first."""
         return tuple(name for name in self.detectors if name != "sphere" or not self.exact) or self.detectors
 
-    @cached_property
+    @property
     def scans_scores(self) -> bool:
         return "scan" in self.detectors and not self.exact
+
+    @property
+    def kept_rows(self) -> int:
+        """How many raw rows are kept, to learn from and to place a change in. Even a small window needs some."""
+        blocks = self.window // BLOCK if self.exact else round(KEPT_SHARE * self.window / BLOCK)
+        return max(blocks, FEWEST_BLOCKS) * BLOCK
 
     def bound(self, n: int) -> float:
         edge = max(n // EDGE_SHARE, 2)

@@ -27,7 +27,7 @@ class Spheres(NamedTuple):
         inside = squared_distances(others, centres) < squared_radii
         hits = inside.sum(axis=1)
         crowding = np.array([max((hits**2).sum() / max(hits.sum(), 1), 1), len(others)])
-        return cls(squared_radii, inside.sum(axis=0) > 0, crowding, np.full(len(centres), LONG_AGO, np.int32))
+        return cls(squared_radii, inside.sum(axis=0) > 0, crowding, np.full(len(centres), LONG_AGO, np.int16))
 
 
 @compiled

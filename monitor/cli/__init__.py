@@ -19,6 +19,12 @@ DEFAULT_CONFIG = Path("config.yaml")
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> None:
+        # The libraries and the records make many objects and few cycles, so collecting them is time lost.
+        gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
+        atexit.register(gc.freeze)
+        os.environ.setdefault(
+            "OPENBLAS_NUM_THREADS", "1"
+        )  # Our matrices are small, and the keys need the cores.
         try:
             super().invoke(context)
         except (InputError, RunError) as error:
@@ -100,11 +106,6 @@ def compare(a: str, b: str, **given: Any) -> None:
 def _analyse(command: str, paths: tuple[str, ...], given: dict[str, Any]) -> None:
     if [*paths, given.get("baseline")].count("-") > 1:
         raise click.UsageError("Standard input can be read only once.")
-    # The libraries and the records make many objects and few cycles, so collecting them is time lost.
-    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
-    atexit.register(gc.freeze)
-    if command == "replay":  # It gives the cores to the keys, and its matrices are small.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from monitor.cli import analyses
 
     if getattr(analyses, command)(analyses.Job(command, paths, given)) and given["fail_on_change"]:

@@ -1,6 +1,5 @@
 """`shiftwatch run`: the loop that feeds a source to the engine until it is told to stop."""
 
-import gc
 import logging
 import signal
 from collections.abc import Iterator
@@ -12,9 +11,6 @@ from monitor.config import Config
 from monitor.daemon import group, local
 from monitor.daemon.context import Context, log
 from monitor.metrics import serving
-
-# Records are many, short-lived and free of cycles. Python's default of 700 would search them again and again.
-ALLOCATIONS_PER_COLLECTION = 200_000
 
 
 class Interrupted(BaseException):
@@ -29,7 +25,6 @@ def run(config: Config, baseline: Batch | None) -> None:
     )
     log.setLevel(logging.INFO)
     logging.getLogger("kafka").propagate = False  # It retries aloud; we report what comes of it.
-    gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
 
     context = Context(config, baseline)
     host, port = config.metrics.address

@@ -166,8 +166,6 @@ def _load_watch(tracker: Tracker, stored: _Watch, settings: _Settings) -> str:
     try:
         if stored.digest != (pinned[1] if pinned else None):
             raise ValueError("the baseline has changed")
-        if stored.stamps.shape[0] != config.detection.window:
-            raise ValueError("detection.window has changed")
         if settings.timezone != _settings(config).timezone:
             raise ValueError("the season or its time zone has changed")
         watch = Watch(config.detection, stored.first, stored.gap, pinned)

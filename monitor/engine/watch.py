@@ -53,16 +53,16 @@ class Watch:
         baseline = pinned[0] if pinned else None
         self.digest = pinned[1] if pinned else None
         self.detector = new_detector(detection, observations_between_alarms(detection, gap), baseline)
-        self.stamps = np.zeros((detection.window, TIME + 1))  # A ring of places and times.
+        self.stamps = np.zeros((self.detector.reach, TIME + 1))  # A ring of places and times.
         self.ids: dict[int, str] = {}
 
     def room(self) -> int:
-        """How many rows `feed` takes. Ending on multiples of the window keeps batch sizes out of events."""
+        """How many rows `feed` takes. Ending on multiples of the ring keeps batch sizes out of events."""
         return len(self.stamps) - self.fed % len(self.stamps)
 
     def feed(self, table: Table, schema: Schema, key: str, context: Context) -> list[Event]:
         detection, window, numbers = self.detection, len(self.stamps), table.numbers
-        rows = schema.encode(table, self.first + self.fed, window)
+        rows = schema.encode(table, self.first + self.fed, detection.window)
         times = wall_clock(numbers[:, TIME], detection.timezone) if detection.season else None
         events = []
         for change in self.detector.update(rows, times):

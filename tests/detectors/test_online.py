@@ -272,4 +272,4 @@ def test_the_state_does_not_grow():
     detector.update(noise(3000, 8))
     early = size(detector)
     detector.update(noise(30_000, 8, seed=1))
-    assert size(detector) == early < 110_000
+    assert size(detector) == early < 95_000

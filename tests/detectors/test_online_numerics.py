@@ -68,7 +68,7 @@ def test_baseline_statistics_after_many_wraps():
 def test_history_keeps_the_detail_of_any_offset():
     rows = np.random.default_rng(0).standard_normal((3000, 3)) * [1, 1e-40, 0] + [1e12, 0, 0.1]
     rows[::7, 0] = np.nan
-    history, taken = History.empty(1000, 3), 0
+    history, taken = History.empty(960, 3), 0
     while taken < len(rows):
         taken += store(history, taken, rows[taken:])
     kept = history.rows(0, 3000, 3000)
