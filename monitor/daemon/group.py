@@ -27,7 +27,8 @@ from monitor.kafka.messages import Messages
 # while we keep up, and as large as memory allows while we are behind.
 GATHER_SECONDS = 0.2
 GATHER_SECONDS_BEHIND = 2.0
-GATHER_BYTES = 16 << 20
+DECODE_BYTES = 3 << 20  # Decoded, they take ten times as much.
+GATHER_BYTES = 12 << 20
 GATHER_MESSAGES = 100_000
 SNAPSHOT_BYTES = 4 << 20  # Per commit, so that a round of snapshots never holds up an event for long.
 RECORDS_PER_COMMIT = 12_000  # So that the snapshots keep pace with a backlog.
@@ -186,9 +187,10 @@ class Session:
         self._show_keys()
 
     def _feed(self, source: Any, messages: Messages) -> int:
-        """Any message may become a dead letter, and a transaction has time for only so many."""
         partition, count = self._partitions[source], 0
-        size = TRANSACTION_MESSAGES if self._config.events.dead_letter_topic else len(messages.offsets) + 1
+        size = 1 + len(messages.offsets) * DECODE_BYTES // max(messages.size(), DECODE_BYTES)
+        if self._config.events.dead_letter_topic:  # Any may become one, and a transaction holds only so many.
+            size = min(size, TRANSACTION_MESSAGES)
         for start in range(0, len(messages.offsets), size):
             count += partition.feed(messages.part(start, start + size))
             if (
@@ -214,9 +216,8 @@ class Session:
                 return
             for source, polled in polls.items():
                 gathered.setdefault(source, []).extend(polled)
-                values = Messages.of(polled).values
-                room -= len(values)
-                space -= sum(map(len, filter(None, values)))
+                messages = Messages.of(polled)
+                room, space = room - len(messages.offsets), space - messages.size()
             # Every poll of a backlog brings messages that are no longer new.
             stale = (time.time() - GATHER_SECONDS_BEHIND) * 1000
             behind = any(

@@ -38,6 +38,9 @@ class Messages(NamedTuple):
             timestamps += more[2]
         return messages
 
+    def size(self) -> int:
+        return sum(map(len, filter(None, self.values)))
+
     def part(self, start: int, stop: int) -> Self:
         return type(self)(self.values[start:stop], self.offsets[start:stop], self.timestamps[start:stop])
 

@@ -154,9 +154,9 @@ def _flat_columns(records: list[Record], room: int, limits: Limits) -> dict[str,
     """The records' values by dotted path, with lists turned into arrays or text."""
     columns: dict[str, Cells] = {}
     nothing: Record = {}
-
-    def visit(level: list[Record], prefix: str, depth: int) -> None:
-        nonlocal room
+    # Not recursive: a closure that calls itself is a cycle, and would keep every value until a collection.
+    levels = [(records, "", 1)]
+    for level, prefix, depth in levels:
         for name, (values, types) in _transposed(level):
             path, room = prefix + name, room - 1
             if room < 0:
@@ -166,7 +166,8 @@ def _flat_columns(records: list[Record], room: int, limits: Limits) -> dict[str,
             if dict in types:
                 if depth == limits.nesting:
                     raise _Refused("too_deep", "nested deeper than limits.nesting")
-                visit([value if type(value) is dict else nothing for value in values], f"{path}.", depth + 1)
+                inner = [value if type(value) is dict else nothing for value in values]
+                levels.append((inner, f"{path}.", depth + 1))
                 if types <= {dict, type(None)}:
                     continue
             if dict in types or list in types:
@@ -175,8 +176,6 @@ def _flat_columns(records: list[Record], room: int, limits: Limits) -> dict[str,
             if path in columns and len(records) > 1:
                 raise _Refused("wrong_type", "one path is spelt both nested and dotted")
             columns[path] = values, types
-
-    visit(records, "", 1)
     return columns
 
 

@@ -1,3 +1,5 @@
+import gc
+
 import numpy as np
 import pytest
 
@@ -99,3 +101,14 @@ def test_a_mistyped_name_gets_the_nearest(setting):
     config = configure(**{f"records__{setting}": "htp.status"})
     with pytest.raises(InputError, match=f"records.{setting}: .*the nearest is 'http.status'"):
         check_names(batch([{"x": 1, "http": {"status": 200}}]), config)
+
+
+def test_decoding_leaves_no_cycle_to_hold_its_values():
+    config = configure()
+    gc.collect()
+    gc.disable()
+    try:
+        decode([b'{"a": {"b": 1.5}}'] * 10, range(10), "topic", 0, None, config)
+        assert gc.collect() == 0
+    finally:
+        gc.enable()
