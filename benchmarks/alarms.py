@@ -148,17 +148,13 @@ def main():
 
     for fields in (2, 1):
         waits = np.array([seasonal_delay(run, seed, fields) for run in range(100)])
-        print(
-            f"season, {fields} shifted: median delay {np.median(waits)}, {np.mean(waits <= 100):.0%} within 100"
-        )
+        print(f"season, {fields} shifted: median {np.median(waits)}, {np.mean(waits <= 100):.0%} within 100")
 
     print("\nstream, then for each detector alone: found in 20 runs, median delay")
     for name, stream in SPECIALITIES.items():
         print(name, first_alarms(stream, 20, seed))
 
-    print(
-        "\nstream, run length over the setting (false alarms) at 5,000, 100,000 and 1,000,000; early of 1,000 keys"
-    )
+    print("\nstream, run length / setting (alarms) at 5,000, 100,000 and 1,000,000; early of 1,000 keys")
     for name, sampler in (QUIET | RESTLESS).items():
         settings = [(5000, 200), (100_000, 40), (1_000_000, 10)][: 3 if name in INDEPENDENT else 2]
         lengths = [

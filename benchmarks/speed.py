@@ -1,8 +1,9 @@
 """Times each interface beside its peer or floor, in one run. Run it on an idle machine.
 
-    OPENBLAS_NUM_THREADS=1 python -m benchmarks.speed [--peer PYTHON]... [--only library,offline,commands,daemon]
+    OPENBLAS_NUM_THREADS=1 python -m benchmarks.speed [--peer PYTHON]... [--only PART,...]
 
 Each --peer is the Python of an environment with some of alibi-detect, river, hyppo, frouros and ruptures.
+The parts are library, offline, commands and daemon.
 """
 
 import argparse

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
+from zlib import crc32
 
 import numba
 import numpy as np
@@ -15,10 +17,13 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Enough freedom to vectorise sums, while NaN and infinity keep their meaning.
 FASTMATH = {"reassoc", "contract", "nsz", "arcp"}
+# Numba notices a change in a function's own file, but not in those of the functions that it calls.
+_SOURCE_DIGEST = crc32(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))))
 
 
 def compiled(function: Function) -> Function:
     """Compile on first use and cache on disk. The code runs without the interpreter's lock."""
+    function.__qualname__ += f"_{_SOURCE_DIGEST:08x}"  # It names the cache's files.
     jitted = numba.njit(nogil=True, fastmath=FASTMATH, error_model="numpy")(function)
     with suppress(RuntimeError):  # Nowhere to write: every run compiles.
         jitted.enable_caching()

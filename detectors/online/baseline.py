@@ -16,7 +16,7 @@ from detectors.samples import evenly
 
 LATEST_BLOCKS = 4
 LATEST = LATEST_BLOCKS * BLOCK  # How many of the latest rows are compared, and the most centres.
-SAMPLE_ROWS = 64  # Raw rows kept, to say what the baseline was like.
+SAMPLE_ROWS = 48  # Raw rows kept, to say what the baseline was like.
 # Fields whose long means vary more than this many times as much as independent ones' stay out
 # of the distances, where they would blur the others.
 STEADY_RATIO = 3.0
@@ -96,7 +96,7 @@ def compare(baseline: Baseline, block: Floats, penalty: Array) -> tuple[float, f
     _age(baseline.powers, counts, slot)
     add_powers(scores, baseline.powers[slot])
     by_score = _compare_scores(baseline.powers, counts, baseline.discount, penalty, baseline.squares)
-    by_spheres = emptied(baseline.spheres, distances, np.int64(LATEST), counts[TAKEN]) * discount
+    by_spheres = emptied(baseline.spheres, distances, counts[TAKEN]) * discount
     return np.sqrt(squared_mmd), max(by_score, by_kernel), by_spheres
 
 

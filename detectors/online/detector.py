@@ -218,7 +218,7 @@ class ChangeDetector:
 
     @quietly
     def _alarm(self, name: str, age: float) -> list[Change]:
-        """The change that a detector has just seen, unless it is too small. `age` is the scan's best split."""
+        """The change that a detector has seen, unless it is too small. `age` is the scan's best split."""
         memory, settings = self._memory, self._settings
         if (end := int(memory.clock[SCANNED])) < memory.recheck:
             return []
@@ -254,7 +254,7 @@ class ChangeDetector:
 
     @quietly
     def _refit(self) -> list[Change]:
-        """Learns the present state. If an alarm turns out to have been a burst, that is the state before it."""
+        """Learns the present state, which after a mere burst is the state before it."""
         memory, settings, limit = self._memory, self._settings, self._limits["scan"]
         ended = burst_end(memory, settings.window) if settings.scans_scores and not memory.regime else None
         changes = []

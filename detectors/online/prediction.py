@@ -34,7 +34,7 @@ def filter_gains(rows: Floats) -> Floats:
     tied = (
         np.diff(knots[:, MIDDLE - 2 : MIDDLE + 3]) <= np.array([[tie_tolerance(own)] for own in knots])
     ).sum(axis=1) >= 2
-    return np.where(tied, np.minimum(gains.T, 0), gains.T)
+    return np.asarray(np.where(tied, np.minimum(gains.T, 0), gains.T))
 
 
 def best_filters(evidence: Floats) -> Floats:

@@ -57,7 +57,7 @@ class Restlessness(NamedTuple):
 
     @classmethod
     def unknown(cls, window: int, scores: int) -> "Restlessness":
-        scales = max(scale_of(window // 2) + 1, SPILL_SCALE + 1)
+        scales = max(scale_of(window // 4) + 1, SPILL_SCALE + 1)
         history, looks = np.zeros((3, 2, scales, scores), np.float32), np.zeros((3, scales), np.float32)
         return cls(history, looks, np.zeros((2, scores), np.float32), np.ones((scales, scores), np.float32))
 

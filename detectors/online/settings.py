@@ -68,7 +68,7 @@ class Settings:
 
     @property
     def kept_rows(self) -> int:
-        """How many raw rows are kept, to learn from and to place a change in. Even a small window needs some."""
+        """How many raw rows are kept, to learn from and to place a change in."""
         blocks = self.window // BLOCK if self.exact else round(KEPT_SHARE * self.window / BLOCK)
         return max(blocks, FEWEST_BLOCKS) * BLOCK
 

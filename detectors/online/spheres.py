@@ -31,14 +31,14 @@ class Spheres(NamedTuple):
 
 
 @compiled
-def emptied(spheres: Spheres, distances: Array, first_centre: int, taken: int) -> float:
-    """Takes rows, by their squared distances. `taken` counts all rows so far.
+def emptied(spheres: Spheres, distances: Array, taken: int) -> float:
+    """Takes rows, by their squared distances, which end with the centres'. `taken` counts all so far.
 
     Returns the evidence that the latest leave more spheres empty than as many of the baseline's own did.
     """
     squared_radii, filled, crowding, idle = spheres
     for i in range(len(distances)):
-        row = distances[i, first_centre:]
+        row = distances[i, distances.shape[1] - len(idle) :]
         for j in range(len(idle)):
             idle[j] = 0 if row[j] < squared_radii[j] else min(idle[j] + 1, LONG_AGO)
     if taken < crowding[1]:

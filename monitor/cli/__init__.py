@@ -22,9 +22,8 @@ class _Commands(click.Group):
         # The libraries and the records make many objects and few cycles, so collecting them is time lost.
         gc.set_threshold(ALLOCATIONS_PER_COLLECTION)
         atexit.register(gc.freeze)
-        os.environ.setdefault(
-            "OPENBLAS_NUM_THREADS", "1"
-        )  # Our matrices are small, and the keys need the cores.
+        # Our matrices are small, and the keys need the cores.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         try:
             super().invoke(context)
         except (InputError, RunError) as error:
@@ -114,13 +113,13 @@ def _analyse(command: str, paths: tuple[str, ...], given: dict[str, Any]) -> Non
 
 def _daemon_settings(path: Path | None) -> tuple[Any, Any]:
     """The config and its baseline."""
-    from monitor.cli.terminal import Messages, announce_compiling, say
+    from monitor.cli.terminal import Messages, prepare_numba, say
     from monitor.config import load
 
     if path is None and DEFAULT_CONFIG.exists():
         say(f"Using {(path := DEFAULT_CONFIG)}")
     config, baseline = load(path), None
-    announce_compiling()
+    prepare_numba()
     if config.detection.baseline:
         from monitor.files import Dialect, Listener, read_baseline
 
