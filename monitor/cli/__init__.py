@@ -113,13 +113,13 @@ def _analyse(command: str, paths: tuple[str, ...], given: dict[str, Any]) -> Non
 
 def _daemon_settings(path: Path | None) -> tuple[Any, Any]:
     """The config and its baseline."""
-    from monitor.cli.terminal import Messages, prepare_numba, say
+    from monitor.cli.terminal import Messages, announce_compiling, say
     from monitor.config import load
 
     if path is None and DEFAULT_CONFIG.exists():
         say(f"Using {(path := DEFAULT_CONFIG)}")
     config, baseline = load(path), None
-    prepare_numba()
+    announce_compiling()
     if config.detection.baseline:
         from monitor.files import Dialect, Listener, read_baseline
 

@@ -16,7 +16,7 @@ from monitor import events, files, records
 from monitor.batch import Batch
 from monitor.cli import results
 from monitor.cli.flags import SETTINGS
-from monitor.cli.terminal import Messages, prepare_numba, progress, say, show_json
+from monitor.cli.terminal import Messages, announce_compiling, progress, say, show_json
 from monitor.config import load
 from monitor.engine.context import Context
 from monitor.errors import InputError, RunError
@@ -42,7 +42,7 @@ class Job:
         for path in paths:  # Now, and not after the files before it have been read.
             if path != "-" and not Path(path).exists():
                 raise InputError(f"{path}: no such file")
-        prepare_numba()
+        announce_compiling()
 
     @contextmanager
     def reading(self) -> Iterator[files.Listener]:

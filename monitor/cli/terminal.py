@@ -10,7 +10,6 @@ from typing import Any, Self
 from monitor.events import printable
 
 SHOWN_OF_A_KIND, MOST_NOTES = 3, 20
-BLAS = "scipy.linalg.cython_blas"
 
 
 def say(text: str) -> None:
@@ -100,16 +99,9 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
 
 
 @cache
-def prepare_numba() -> None:
-    """Load it, and explain the wait if the detectors turn out not to be in numba's cache."""
-    # Numba's probe for a BLAS, which our compiled code never calls, would take a tenth of the start-up.
-    if blocked := BLAS not in sys.modules:
-        sys.modules[BLAS] = None  # type: ignore[assignment]
-    import numba.np.arraymath  # noqa: F401
+def announce_compiling() -> None:
+    """Explain the wait, if the detectors turn out not to be in numba's cache."""
     from numba.core import event
-
-    if blocked:
-        del sys.modules[BLAS]
 
     class Announcer(event.Listener):
         said = False

@@ -75,7 +75,9 @@ def group(batch: Batch, config: Config) -> Grouped:
     table = _table(batch, config)
     keys = record_keys(batch, config)
     codes = {key: code for code, key in enumerate(dict.fromkeys(keys))}
-    rows = np.fromiter(map(codes.__getitem__, keys), np.min_scalar_type(len(codes)), len(keys))
+    rows = np.zeros(len(keys), np.min_scalar_type(len(codes)))
+    if len(codes) > 1:
+        rows[:] = np.fromiter(map(codes.__getitem__, keys), rows.dtype, len(keys))
     usable, rejections = np.ones(len(batch), bool), []
     for faulty, reason, detail in _faults(batch, table, rows, codes, config):
         positions = batch.positions[faulty & usable].tolist()
@@ -118,6 +120,8 @@ def _faults(
         faults.append((timeless, "missing_time", lacking("time", config.records.time)))
     infinite = np.isinf(table.numbers[:, FIRST_FIELD:])
     for name, others in table.others.items():
+        if batch.columns[name].dtype.kind == "M" or np.ndarray not in set(map(type, others.tolist())):
+            continue
         in_arrays = [type(value) is np.ndarray and np.isinf(value).any() for value in others.tolist()]
         infinite[:, table.names.index(name)] |= np.array(in_arrays, bool)
     for place in np.flatnonzero(infinite.any(axis=0)) if infinite.any() else ():
