@@ -133,7 +133,7 @@ def score_nab(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", nargs="?", type=Path)
-    parser.add_argument("--seed", type=int, default=2027)
+    parser.add_argument("--seed", type=int, default=1789)
     arguments = parser.parse_args()
     seed = arguments.seed
     if arguments.data:

@@ -19,7 +19,7 @@ FEWEST_BEYOND = 3  # Different values in one block. Fewer are spikes.
 # greater for a field with memory, whose rare values come in runs.
 RANGE_SHARE, RANGE_SHARE_WITH_MEMORY = 0.01, 0.028
 # It is at least a share of the greatest overshoot so far. A wandering field leaves its range as a habit.
-OVERSHOOT_SHARE, OVERSHOOT_SHARE_WANDERING = 0.15, 0.5
+OVERSHOOT_SHARE, OVERSHOOT_SHARE_WANDERING = 0.15, 0.6
 
 # Spans of `Extremes.reach`, youngest first. The last block waits, so that a climb cannot follow itself.
 WAITING, THIS_EPOCH, LAST_EPOCH = range(3)

@@ -16,6 +16,7 @@ from detectors.online.restlessness import MEMORY, Restlessness
 from detectors.online.scores import Layout, Scorer, layout
 from detectors.online.season import Season
 from detectors.online.settings import Settings
+from detectors.online.state import moved_into
 from detectors.samples import evenly
 
 WARM_UP = 3 * BLOCK
@@ -154,7 +155,8 @@ class Memory:
 
     def _replay(self, scorer: Scorer, rows: Floats, learn_from: int, settings: Settings) -> None:
         rows = rows[len(rows) % STEP :]
-        self.regime = Regime.replay(scorer, rows, int(self.clock[SCANNED]), learn_from, self.past, settings)
+        regime = Regime.replay(scorer, rows, int(self.clock[SCANNED]), learn_from, self.past, settings)
+        self.regime = moved_into(self.regime, regime)
 
     def _take_baseline(self, rows: Floats, settings: Settings) -> None:
         # The filter is one of a coarse few, so the excess that it implies is doubled.
@@ -163,10 +165,11 @@ class Memory:
         if settings.baseline is None:
             # A change in the older half has had time to show.
             kept = max(len(rows) // 2, WARM_UP)
-            self.baseline, rows = Baseline.of(rows[:kept], ratios, grows=True), rows[kept:]
+            baseline, rows = Baseline.of(rows[:kept], ratios, grows=True), rows[kept:]
         else:
             pinned = widened(evenly(settings.baseline, PINNED_ROWS), rows.shape[1])
-            self.baseline = Baseline.of(pinned, np.minimum(ratios, PINNED_RATIO))
+            baseline = Baseline.of(pinned, np.minimum(ratios, PINNED_RATIO))
         rows = rows[-LATEST:]
         for first in range(len(rows) % BLOCK, len(rows), BLOCK):
-            compare(self.baseline, rows[first : first + BLOCK], self.layout.penalty)
+            compare(baseline, rows[first : first + BLOCK], self.layout.penalty)
+        self.baseline = moved_into(self.baseline, baseline)

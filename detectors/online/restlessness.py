@@ -30,7 +30,7 @@ BURST_EMPHASIS = 2.0  # A burst that raised an alarm counts this much more, and 
 # suspected of more, and so, by these shares, are fields with short memory and the steady ones beside it.
 YOUTH_ROWS, YOUTH_POWER, YOUTH_BY_SCALE = 900.0, 2.75, -0.3
 SHORT_MEMORY_SHARE, NEIGHBOUR_SHARE = 0.15, 0.3
-MISFIT = 0.06  # A small error in a decay near 1 leaves a large one in the variance of long means.
+MISFIT = 0.09  # A small error in a decay near 1 leaves a large one in the variance of long means.
 # A field that is restless in one respect, such as its spread, has heavier tails in the others.
 SPILL, SPILL_SCALE = 0.1, 2
 

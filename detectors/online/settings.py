@@ -18,7 +18,7 @@ EDGE_SHARE = 10  # Theorem 6 searches the splits from a tenth of the window to n
 
 # Evidence must pass log(false_alarm_every) plus these. They allow for how often each test looks and how
 # much its looks overlap, and were set so that independent streams keep the promise with room to spare.
-MARGINS = {"scan": -2.0, "two_sample": -2.0, "sphere": -3.0}
+MARGINS = {"scan": -2.4, "two_sample": -2.0, "sphere": -3.0}
 EXCEEDANCE_PENALTY = 2.0  # It looks at the range once in so many rows, and so has no overlap to gain from.
 GAUSSIAN_PENALTY = 2.0  # The scan spends most of its false alarms on the scores, which find changes sooner.
 

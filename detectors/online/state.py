@@ -33,3 +33,13 @@ def rebuild(kind: Any, arrays: Mapping[str, Array], prefix: str = "") -> Any:
         elif any(key.startswith(f"{path}.") for key in arrays):
             values[name] = rebuild((get_args(hint) or [hint])[0], arrays, f"{path}.")
     return kind(**values)
+
+
+def moved_into(old: Any, new: Any) -> Any:
+    """`new`, in the arrays of `old` where they fit. Thousands of keys would else fragment the heap."""
+    if isinstance(old, tuple):
+        return type(new)(*map(moved_into, old, new))
+    if old is None or old.shape != new.shape:
+        return new
+    old[...] = new
+    return old
