@@ -148,9 +148,9 @@ class ChangeDetector:
     def _take_seasonal(self, rows: Floats, cycles: Floats, season: Season) -> list[Change]:
         changes = []
         while len(rows):
-            seasonal = season.shape.any(axis=0)
+            seasonal = self._memory.seasonal()
             count = season.learn(rows, cycles)
-            if (season.shape.any(axis=0) != seasonal).any():
+            if (self._memory.seasonal() != seasonal).any():
                 self._memory.start_afresh(self._settings)
             offsets, first = season.offsets(rows[:count], cycles[:count]), self._memory.count
             for change in self._take(rows[:count] - offsets):

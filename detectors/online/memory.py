@@ -76,11 +76,14 @@ class Memory:
     def rows(self, first: int, end: int) -> Floats:
         return self.history.rows(first, end, self.count)
 
+    def seasonal(self) -> Array:
+        return (
+            np.asarray(self.season.shape.any(axis=0)) if self.season else np.zeros(self.history.width, bool)
+        )
+
     def moving(self) -> Array:
         """Which fields wander or follow the season. The spread of such a field tends to follow its level."""
-        return wanders(best_filters(self.filter_evidence)) | (
-            self.season.shape.any(axis=0) if self.season else False
-        )
+        return wanders(best_filters(self.filter_evidence)) | self.seasonal()
 
     def fit(self, settings: Settings, after_burst: bool) -> None:
         """Learns the present state from its latest rows. After a burst, the state before it goes on."""
@@ -126,7 +129,7 @@ class Memory:
         self.past = Restlessness.unknown(settings.window, len(self.layout.kind))
         self.extremes = Extremes.unknown(self.history.width)
         self.filter_evidence[:] = 0
-        self.changed = -NEVER
+        self.changed, self.differs = -NEVER, False
 
     @quietly
     def widen(self, width: int, settings: Settings) -> None:
@@ -168,7 +171,9 @@ class Memory:
             baseline, rows = Baseline.of(rows[:kept], ratios, grows=True), rows[kept:]
         else:
             pinned = widened(evenly(settings.baseline, PINNED_ROWS), rows.shape[1])
-            baseline = Baseline.of(pinned, np.minimum(ratios, PINNED_RATIO))
+            # Its rows have no times, so their season cannot be taken out to match the stream's.
+            ratios = np.where(self.layout.worst(self.seasonal()), np.inf, np.minimum(ratios, PINNED_RATIO))
+            baseline = Baseline.of(pinned, ratios)
         rows = rows[-LATEST:]
         for first in range(len(rows) % BLOCK, len(rows), BLOCK):
             compare(baseline, rows[first : first + BLOCK], self.layout.penalty)

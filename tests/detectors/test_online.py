@@ -220,6 +220,13 @@ def test_a_season_with_office_hours_and_a_flag_is_quiet():
     assert [c for c in changes if c.detected_index > 4 * 1440] == []
 
 
+def test_a_seasonal_field_is_not_held_against_a_pinned_baseline_that_still_has_its_season():
+    rows = daily(np.random.default_rng(0), 7 * 1440)
+    detector = ChangeDetector(season=1440, baseline=rows[:1440])
+    detector.update(rows[1440 : 4 * 1440])
+    assert (detector.update(rows[4 * 1440 :]), detector.status().differs) == ([], False)
+
+
 def test_the_bound_is_loose_and_refuses_a_window_where_it_cannot_fire():
     def changes(shift):
         rows = noise(3000, 2)
