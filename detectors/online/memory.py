@@ -106,7 +106,8 @@ class Memory:
         self._replay(Scorer.fit(usual, filters), rows, unlearnt, settings)
         if first_fit or after_burst:
             past.learn_now(after_burst)
-        if self.baseline is None or (age if settings.baseline is None else count) <= self.history.capacity:
+        settled = max(settings.window, self.history.capacity)
+        if self.baseline is None or (age if settings.baseline is None else count) <= settled:
             self._take_baseline(rows, settings)
         self.wariness **= np.exp((self.fitted - count) / MEMORY)
         period = settings.window * (DEPENDENT_REFIT if filters.any() else INDEPENDENT_REFIT)

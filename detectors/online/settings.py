@@ -13,7 +13,7 @@ from detectors.online.history import BLOCK
 DETECTORS = ("scan", "two_sample", "sphere")
 SMALLEST_WINDOW = 48
 LEAST_RUN_LENGTH = 100
-KEPT_SHARE, FEWEST_BLOCKS = 0.75, 4  # Raw rows take the most memory, and older splits seldom fire.
+KEPT_SHARE, FEWEST_BLOCKS = 0.7, 4  # Raw rows take the most memory, and older splits seldom fire.
 EDGE_SHARE = 10  # Theorem 6 searches the splits from a tenth of the window to nine tenths.
 
 # Evidence must pass log(false_alarm_every) plus these. They allow for how often each test looks and how

@@ -27,8 +27,8 @@ from monitor.kafka.messages import Messages
 # while we keep up, and as large as memory allows while we are behind.
 GATHER_SECONDS = 0.2
 GATHER_SECONDS_BEHIND = 2.0
-DECODE_BYTES = 3 << 20  # Decoded, they take ten times as much.
-GATHER_BYTES = 12 << 20
+DECODE_BYTES = 2 << 20  # Decoded, they take ten times as much.
+GATHER_BYTES = 8 << 20
 GATHER_MESSAGES = 100_000
 SNAPSHOT_BYTES = 4 << 20  # Per commit, so that a round of snapshots never holds up an event for long.
 RECORDS_PER_COMMIT = 12_000  # So that the snapshots keep pace with a backlog.
