@@ -106,10 +106,11 @@ def _choose_measure(
 
 
 def _level_moved(old: Floats, new: Floats, least: float) -> bool:
-    """Whether the mean moved by `least` deviations, and clearly: three standard errors."""
+    """Whether the median moved by `least` deviations, and the mean clearly: by three standard errors."""
     old, new = tamed(old), tamed(new)
     error = np.sqrt(old.var() / len(old) + max(old.var(), new.var()) / len(new))
-    return bool(abs(new.mean() - old.mean()) > max(least * old.std(), 3 * error))
+    far = abs(np.median(new) - np.median(old)) >= least * old.std()
+    return bool(far and abs(new.mean() - old.mean()) > 3 * error)
 
 
 def _correlations(rows: Floats, column: int) -> Floats:

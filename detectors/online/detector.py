@@ -268,7 +268,7 @@ class ChangeDetector:
 
     def _change(self, name: str, end: int, found: Diagnosis, statistic: float, threshold: float) -> Change:
         index, interval = end - found.age, (end - found.ages[1], end - found.ages[0])
-        undone = self._memory.departures.note(index, found.fields, found.before)
+        undone = self._memory.departures.note(index, found)
         return Change(
             index, end - 1, interval, name, statistic, threshold, self._bound(), found.fields, undone
         )

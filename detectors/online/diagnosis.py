@@ -18,6 +18,7 @@ FEWEST_BEFORE = 6
 NOISE = 3.0  # A squared deviate that tells nothing about a field.
 FEW_FIELDS = 16  # With more, the single scores that stand out most do so by chance.
 GROSS_STEP = 4.0  # Deviations.
+SLOW_TAIL = 2.0  # Far values that took long to show are a tail, though they lift the mean as well.
 RUN_UP = 16  # Rows by which a change may precede its first value beyond the range.
 
 # A large change of level moves the other scores too, so the plainer aspect wins unless far behind.
@@ -61,7 +62,8 @@ def diagnose(
     age = int(np.argmax(likelihood)) + 1
     plausible = np.flatnonzero(likelihood >= likelihood.max() - INTERVAL_DROP) + 1
     ages = int(plausible[0]), int(plausible[-1])
-    evidence, aspects = _attribute(squares[age - 1] if seen is None else seen, scores[-age:], shape)
+    moved = squares[age - 1] if seen is None else seen * np.where(shape.kind == kinds.FAR, SLOW_TAIL, 1)
+    evidence, aspects = _attribute(moved, scores[-age:], shape)
     if dense[age - 1] > sparse[age - 1] and len(evidence) > FEW_FIELDS:
         evidence, aspects = np.maximum(squares[age - 1, shape.levels] - NOISE, 0), ["level"] * len(evidence)
     elif seen is None and likelihood.max() < NOISE:  # No score saw it, so it lies in the fine structure.
@@ -76,11 +78,11 @@ def diagnose(
 
 
 def exceedance(rows: Floats, beyond: Array, evidence: Floats) -> Diagnosis:
-    """The change that the latest rows marked `beyond` make: they alone are its after."""
+    """The change that the latest rows marked `beyond` make: one of level, or if they are few, of tail."""
     beyond = beyond[1 - len(rows) :]
     age = len(beyond) - int(np.argmax(beyond))
-    after = rows[-len(beyond) :][beyond] if beyond.any() else rows[-age:]
-    fields = describe(rows[:-age], after, evidence, ["level"] * len(evidence))
+    aspect: Aspect = "level" if beyond[-age:].mean() > 0.5 else "shape"
+    fields = describe(rows[:-age], rows[-age:], evidence, [aspect] * len(evidence))
     return Diagnosis(age, (age, min(age + RUN_UP, len(rows))), fields, rows[:-age])
 
 

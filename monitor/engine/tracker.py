@@ -23,7 +23,7 @@ WARM_UP = 200  # The detector needs as many before it watches, so holding them b
 NEW_FIELD_ROWS = 16  # Held back when a field first appears: less than the usual delay of an alarm.
 SPARE_CATEGORIES = 2
 GAUGE_FALLS = 0.1  # A supposed counter that falls in this share of a window is a gauge.
-BYTES_PER_CELL, BYTES_PER_ROW = 12, 25  # Of the window, as measured on snapshots.
+BYTES_PER_CELL, BYTES_PER_ROW = 9, 42  # Of the window, as measured on snapshots.
 NO_FIELDS = Schema()
 
 

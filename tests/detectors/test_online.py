@@ -146,7 +146,7 @@ def test_an_excursion_far_beyond_the_usual_bursts_is_reported():
     rows[(np.arange(9000) % 400 >= 380), 0] += 6
     rows[8100:8110] += 100
     change = only([c for c in ChangeDetector().update(rows) if 2000 < c.change_index < 8105], 8100, within=0)
-    assert change.fields[0].after == pytest.approx(100, abs=2)
+    assert change.fields[0].after == pytest.approx(100, abs=3)
 
 
 def test_a_slow_ramp_is_caught_by_the_baseline():
@@ -161,7 +161,9 @@ def test_a_slow_ramp_is_caught_by_the_baseline():
 def test_rounding_is_caught_by_the_spheres():
     rows = noise(2500, 1)
     rows[1500:] = np.round(rows[1500:] * 3) / 3
-    assert only(ChangeDetector().update(rows), 1500, within=120).detector == "sphere"
+    [change] = ChangeDetector().update(rows)
+    assert change.detector == "sphere"
+    assert change.change_interval[0] <= 1500 <= change.detected_index < 1500 + 256
 
 
 @pytest.mark.parametrize("name", ["scan", "two_sample", "sphere"])

@@ -134,11 +134,11 @@ def test_trouble_is_named_in_the_log_and_fails_readyz(broker, run, trouble):
 
 
 def test_a_missing_topic_is_an_error_until_it_is_there(broker, run):
-    daemon = run("telemetri")
-    broker.create_topic(name="telemetry")
-    daemon.wait_for_log("topic telemetri does not exist.*telemetry")
+    daemon = run("readngs")
+    broker.create_topic(name="readings")
+    daemon.wait_for_log("topic readngs does not exist.*readings")
     assert daemon.get("/readyz")[0] == 503
-    broker.create_topic(name="telemetri")
+    broker.create_topic(name="readngs")
     daemon.wait_ready()
 
 

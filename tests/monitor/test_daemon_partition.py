@@ -68,4 +68,4 @@ def test_a_config_change_says_what_it_dropped(caplog):
     assert restored(state, committed, **{"detection.false_alarm_every": 5000}).engine.trackers["s0"].watching
     assert not caplog.text
     assert not restored(state, committed, **{"detection.window": 500}).engine.trackers["s0"].watching
-    assert "s0: detection.window has changed" in caplog.text
+    assert "s0: the state was learnt with another window" in caplog.text

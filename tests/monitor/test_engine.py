@@ -173,9 +173,9 @@ def test_a_time_far_ahead_makes_nothing_late_and_a_clock_set_back_is_followed():
 
 
 def test_a_duration_follows_the_rate_of_records():
-    times = START + np.concatenate([np.arange(1000) * 60, 60_000 + np.arange(1000)])
+    times = START + np.concatenate([np.arange(1000) * 60, 60_000 + np.arange(1500)])
     config = configure(detection__false_alarm_every="30d")
-    for count, expected in (250, 43_200), (2000, 2_592_000):
+    for count, expected in (250, 43_200), (2500, 2_592_000):
         tracker = run(rows(ts=times[:count], x=noise(count)), config)[0].trackers["all"]
         assert tracker.false_alarm_every() == tracker.watch.detector.false_alarm_every == expected
 
