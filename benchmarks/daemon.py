@@ -146,10 +146,10 @@ def show(label, rate, ratio, share):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--messages", type=int, default=4_000_000, help="in each timed run")
-    parser.add_argument("--warm-up", type=int, default=1000, help="untimed observations of each key")
+    parser.add_argument("--messages", type=int, default=1_500_000, help="in each timed run")
+    parser.add_argument("--warm-up", type=int, default=420, help="untimed observations of each key")
     parser.add_argument("--many-keys", type=int, default=10_000)
-    parser.add_argument("--seconds", type=float, default=30, help="of the latency run")
+    parser.add_argument("--seconds", type=float, default=15, help="of the latency run")
     arguments = parser.parse_args()
     sizes = arguments.warm_up, arguments.messages
     with tempfile.TemporaryDirectory() as name, Broker(Path(name) / "kafka", optimised=True) as broker:

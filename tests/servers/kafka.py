@@ -76,7 +76,7 @@ class Broker(Process):
         self.wait_until(lambda: self.log.count("Kafka Server started") > starts, "Kafka had started")
 
     def shut_down(self):
-        """Killed during a transaction, a lone Kafka 4.4 may leave it hanging: see docs/operation.md."""
+        """Stopped during a transaction, a lone Kafka 4.4 may leave it hanging: see docs/operation.md."""
         self.child.terminate()
         self.child.wait(120)
 
