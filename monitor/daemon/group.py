@@ -3,10 +3,11 @@
 import functools
 import gc
 import itertools
+import math
 import time
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from kafka import TopicPartition
@@ -21,6 +22,7 @@ from monitor.kafka import history, topics
 from monitor.kafka.changelog import Changelog
 from monitor.kafka.clients import Cluster, Unavailable
 from monitor.kafka.guards import TRANSACTION_MESSAGES, Member, Writer
+from monitor.kafka.markers import Markers
 from monitor.kafka.messages import Messages
 
 # The engine's cost is per key and batch, so batches should be large: as large as latency allows
@@ -76,9 +78,10 @@ class Session:
         self._admin = stack.enter_context(closing(cluster.admin()))
         self._topics = topics.require(self._admin, self._config.source.topics)
         topics.ensure_state(self._admin, cluster.state_topic, self._topics)
-        topics.ensure_outputs(self._admin, self._config)
+        outputs = topics.ensure_outputs(self._admin, self._config)
         _compile_detectors()
-        self._writer = stack.enter_context(closing(Writer(cluster, transactional_id)))
+        self._markers = Markers(cluster, self._admin, [cluster.state_topic, *outputs])
+        self._writer = stack.enter_context(closing(Writer(cluster, transactional_id, self._markers)))
         self._member = stack.enter_context(closing(Member(cluster, self._config.source.topics)))
         self._consumer = self._member.consumer
         stack.callback(self._release)
@@ -112,6 +115,7 @@ class Session:
         self._assigned_at = time.monotonic()
         self._board.problem = "restoring state"
         self._check_topics()
+        self._markers.repair()
         assigned = sorted(self._consumer.assignment())
         # This waits for the previous owner's last transaction to end, one way or the other.
         committed = {source: self._committed(source, history.PATIENCE_SECONDS) for source in assigned}
@@ -129,13 +133,14 @@ class Session:
         self._board.problem = None
 
     def _committed(self, source: Any, patience: float) -> Any:
-        try:
-            return self._consumer.committed(source, metadata=True, timeout_ms=patience * 1000)
-        except KafkaTimeoutError:
-            raise Unavailable(
-                f"the committed offset of {history.name(source)} did not come in {patience:g} s: the group's "
-                "coordinator is down, or a transaction hangs in __consumer_offsets"
-            ) from None
+        for _ in range(math.ceil(patience / PROBE_SECONDS)):
+            with suppress(KafkaTimeoutError):
+                return self._consumer.committed(source, metadata=True, timeout_ms=PROBE_SECONDS * 1000)
+            self._markers.repair()
+        raise Unavailable(
+            f"the committed offset of {history.name(source)} did not come in {patience:g} s: the group's "
+            "coordinator is down, or a transaction hangs in __consumer_offsets"
+        )
 
     def _restore(self, sources: list[Any], committed: dict[Any, Any]) -> None:
         cluster = self._cluster
@@ -265,6 +270,7 @@ class Session:
     def _probe(self) -> None:
         """A poll returns nothing whether the topic is quiet or Kafka is gone. These requests tell which."""
         self._check_topics()
+        self._markers.repair()  # A dead instance's transaction may hang where no one else would notice.
         if self._partitions and self._member.holds():
             self._committed(next(iter(self._partitions)), self._cluster.options["request_timeout_ms"] / 1000)
             for source, end in self._consumer.end_offsets(list(self._partitions)).items():

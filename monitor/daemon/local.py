@@ -19,6 +19,7 @@ from monitor.engine import Engine
 from monitor.kafka import topics
 from monitor.kafka.clients import Cluster
 from monitor.kafka.guards import TRANSACTION_MESSAGES, Writer
+from monitor.kafka.markers import Markers
 from monitor.metrics import Watch
 
 STEP_SECONDS = 0.1
@@ -69,9 +70,9 @@ def _open_writer(config: Config, stack: ExitStack) -> Writer | None:
         return None
     cluster = Cluster(config)
     stack.enter_context(cluster.explaining())
-    with closing(cluster.admin()) as admin:
-        topics.ensure_outputs(admin, config)
-    return stack.enter_context(closing(Writer(cluster, f"{cluster.group}-{uuid.uuid4()}")))
+    admin = stack.enter_context(closing(cluster.admin()))
+    markers = Markers(cluster, admin, topics.ensure_outputs(admin, config))
+    return stack.enter_context(closing(Writer(cluster, f"{cluster.group}-{uuid.uuid4()}", markers)))
 
 
 def lines(config: Config) -> Iterator[Lines]:

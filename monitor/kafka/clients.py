@@ -8,7 +8,13 @@ from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import KafkaConfigurationError, KafkaError, KafkaTimeoutError
+from kafka.errors import (
+    GroupAuthorizationFailedError,
+    KafkaConfigurationError,
+    KafkaError,
+    KafkaTimeoutError,
+    TransactionalIdAuthorizationFailedError,
+)
 from kafka.net.compat import KafkaNetClient
 
 from monitor.config import Config
@@ -96,6 +102,12 @@ class Cluster:
         """Turns kafka-python's errors into ones that name the cluster and the cause."""
         try:
             yield
+        except GroupAuthorizationFailedError:
+            raise Unavailable(f"not authorised: allow Read on the group {self.group}") from None
+        except TransactionalIdAuthorizationFailedError:
+            raise Unavailable(
+                f"not authorised: allow Write on the transactional ids {self.group}-*"
+            ) from None
         except KafkaError as error:
             cause = _describe(error, self.options.get("security_protocol", ""))
             raise Unavailable(f"Kafka at {self.address}: {self._redact(cause)}") from None

@@ -12,6 +12,7 @@ Each was reproduced against Kafka 4.4:
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ from kafka.errors import (
 from kafka.structs import MemberState
 
 from monitor.kafka.clients import Cluster
+from monitor.kafka.markers import Markers
 from monitor.kafka.messages import in_columns
 
 MESSAGE_BYTES = 900_000  # Below the megabyte that a broker accepts by default.
@@ -84,12 +86,15 @@ class Member:
 class Writer:
     """Writes messages and offsets all together or not at all. After a failure it can only be closed."""
 
-    def __init__(self, cluster: Cluster, transactional_id: str) -> None:
+    def __init__(self, cluster: Cluster, transactional_id: str, markers: Markers) -> None:
         self._timeout = cluster.options["transaction_timeout_ms"] / 1000
+        self._markers = markers
         self._producer = cluster.producer(transactional_id=transactional_id, batch_size=1 << 19, linger_ms=20)
         self._failed = False
         try:
-            self._producer.init_transactions()  # Also aborts what an earlier producer of this id left open.
+            markers.repair()  # While the coordinator still knows how an earlier producer of this id ended.
+            self._producer.init_transactions()  # Aborts what that one left undecided.
+            markers.repair()
         except BaseException:
             self.close()
             raise
@@ -100,38 +105,37 @@ class Writer:
         if self._failed:  # Defect 3.
             raise KafkaError("an earlier transaction of this producer failed")
         self._failed = True
-        self._within_timeout(lambda: self._transact(messages, offsets, generation))
+        written = self._within_timeout(lambda: self._transact(messages, offsets, generation))
+        self._markers.confirm(self._producer._transaction_manager.producer_id_and_epoch.producer_id, written)
         self._failed = False
 
     def _transact(
         self, messages: Sequence[Message], offsets: Mapping[Any, Any] | None, generation: Any
-    ) -> None:
+    ) -> set[Any]:
+        """Returns the partitions that got messages."""
         self._producer.begin_transaction()
         if offsets:  # First, so that an instance that the group has dropped writes nothing at all.
             self._producer.send_offsets_to_transaction(offsets, generation)
         deliveries = [self._producer.send(*message) for message in messages]
         self._producer.flush(self._timeout)
-        for delivery in deliveries:  # Defect 1.
-            delivery.get(self._timeout)
+        written = {delivery.get(self._timeout).topic_partition for delivery in deliveries}  # Defect 1.
         self._producer.commit_transaction()
+        return written
 
-    def _within_timeout(self, work: Callable[[], None]) -> None:
+    def _within_timeout(self, work: Callable[[], set[Any]]) -> set[Any]:
         """Defect 2: work that hangs is left behind in its thread."""
-        errors: list[Exception] = []
+        result: Future[set[Any]] = Future()
 
         def attempt() -> None:
             try:
-                work()
+                result.set_result(work())
             except Exception as error:
-                errors.append(error)
+                result.set_exception(error)
 
-        thread = threading.Thread(target=attempt, name="commit", daemon=True)
-        thread.start()
-        thread.join(self._timeout)
-        if thread.is_alive():
+        threading.Thread(target=attempt, name="commit", daemon=True).start()
+        if not wait([result], self._timeout).done:
             raise KafkaTimeoutError(f"a commit got no answer in {self._timeout:g} s")
-        if errors:
-            raise errors[0]
+        return result.result()
 
     def close(self) -> None:
         with suppress(KafkaError):  # close() flushes first, and stops there if that fails.

@@ -25,11 +25,15 @@ class Topic(NamedTuple):
     partitions: int
 
 
-def describe(admin: Any, names: Sequence[str]) -> dict[str, Topic]:
-    """Those of the topics that exist."""
+def describe(admin: Any, names: Sequence[str], rights: Sequence[str]) -> dict[str, Topic]:
+    """Those of the topics that exist. A missing right shows now, and not at the first event or takeover."""
     found = {}
     for topic in admin.describe_topics(list(names)):
         error = errors.for_code(topic["error_code"])
+        allowed = {operation.title() for operation in topic.get("authorized_operations") or ()}
+        lacking = "Describe" in allowed and not allowed.issuperset(rights)  # Not every broker lists them.
+        if lacking or error is errors.TopicAuthorizationFailedError:
+            raise Unavailable(f"not authorised: allow {' and '.join(rights)} on the topic {topic['name']}")
         if error is errors.NoError:
             found[topic["name"]] = Topic(str(topic["topic_id"]), len(topic["partitions"]))
         elif error is not errors.UnknownTopicOrPartitionError:
@@ -38,7 +42,7 @@ def describe(admin: Any, names: Sequence[str]) -> dict[str, Topic]:
 
 
 def require(admin: Any, names: Sequence[str]) -> dict[str, Topic]:
-    found = describe(admin, names)
+    found = describe(admin, names, ["Read"])
     for name in names:
         if name not in found:
             raise Unavailable(f"topic {name} does not exist{suggest(name, admin.list_topics())}")
@@ -46,10 +50,16 @@ def require(admin: Any, names: Sequence[str]) -> dict[str, Topic]:
 
 
 def ensure(
-    admin: Any, name: str, partitions: int = -1, settings: Mapping[str, str] = {}, *, dry_run: bool = False
+    admin: Any,
+    name: str,
+    rights: Sequence[str],
+    partitions: int = -1,
+    settings: Mapping[str, str] = {},
+    *,
+    dry_run: bool = False,
 ) -> bool:
     """Creates or grows the topic as needed, and says whether it was there. -1 is the broker's default."""
-    found = describe(admin, [name]).get(name)
+    found = describe(admin, [name], rights).get(name)
     count = f" --partitions {partitions}" if partitions > 0 else ""
     try:
         if found is None:
@@ -70,12 +80,12 @@ def ensure(
 
 def ensure_outputs(admin: Any, config: Config, *, dry_run: bool = False) -> dict[str, bool]:
     names = filter(None, (config.events.topic, config.events.dead_letter_topic))
-    return {name: ensure(admin, name, dry_run=dry_run) for name in names}
+    return {name: ensure(admin, name, ["Write"], dry_run=dry_run) for name in names}
 
 
 def ensure_state(admin: Any, name: str, sources: Mapping[str, Topic], *, dry_run: bool = False) -> bool:
     partitions = max(topic.partitions for topic in sources.values())
-    existed = ensure(admin, name, partitions, STATE_SETTINGS, dry_run=dry_run)
+    existed = ensure(admin, name, ["Read", "Write"], partitions, STATE_SETTINGS, dry_run=dry_run)
     if existed and (policy := _cleanup_policy(admin, name)) not in ("compact", None):
         raise Unavailable(
             f"topic {name} has cleanup.policy={policy}, which would delete state; "

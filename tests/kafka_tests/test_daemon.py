@@ -7,7 +7,7 @@ import pytest
 
 from tests.servers.daemon import Daemon, kafka_settings
 from tests.servers.firehose import Firehose, pack
-from tests.servers.kafka import PASSWORD, USER
+from tests.servers.kafka import PASSWORD, login
 from tests.servers.process import free_port, wait_until
 from tests.servers.telemetry import EPOCH, NO_DIFFERENCES, differences, pieces, published, replayed, telemetry
 
@@ -96,11 +96,6 @@ def test_standard_input_can_write_its_events_to_kafka(broker, tmp_path):
     assert [event["change_index"] for event in published(broker, "piped")] == [300]
 
 
-def login(address, password, **more):
-    sasl = {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "PLAIN", "sasl_plain_username": USER}
-    return {"bootstrap_servers": [address], **sasl, "sasl_plain_password": password, **more}
-
-
 def test_sasl_over_tls_with_the_password_in_a_file(broker, run, tmp_path):
     topic, secret = broker.create_topic(), tmp_path / "secret"
     secret.write_text(PASSWORD + "\n")
@@ -109,6 +104,30 @@ def test_sasl_over_tls_with_the_password_in_a_file(broker, run, tmp_path):
     daemon = run(topic, kafka=login(broker.tls_address, f"${{file:{secret}}}", **tls))
     daemon.wait_for_metric("events_total", 1)
     assert len(published(broker, topic)) == 1
+
+
+def test_a_scram_user_is_told_each_right_and_topic_that_is_missing(broker, run):
+    topic = user = broker.create_topic()
+    broker.produce(topic, telemetry([300], 400))
+    daemon = run(topic, kafka=broker.create_user(user))
+    daemon.wait_for_log(f"allow Read on the topic {topic}\n")
+    broker.allow(user, "READ", "TOPIC", topic)
+    broker.allow(user, "WRITE", "TOPIC", f"{topic}.*")
+    daemon.wait_for_log(f"allow Read and Write on the topic {topic}.state")
+    broker.allow(user, "READ", "TOPIC", f"{topic}.state")
+    daemon.wait_for_log(f"kafka-topics.sh --create --topic {topic}.state --partitions 1 --config cleanup")
+    broker.create_topic(name=f"{topic}.state", configs={"cleanup.policy": "compact"})
+    broker.create_topic(name=f"{topic}.events")
+    for advice, right in {
+        f"allow Write on the transactional ids {topic}-": ("WRITE", "TRANSACTIONAL_ID", f"{topic}-*"),
+        f"allow Read on the group {topic}": ("READ", "GROUP", topic),
+    }.items():
+        daemon.wait_for_log(advice)
+        assert daemon.get("/readyz")[0] == 503
+        broker.allow(user, *right)
+    daemon.wait_for_metric("events_total", 1)
+    assert len(published(broker, topic)) == 1
+    assert f"hanging transactions: allow Read on __consumer_offsets, {topic}.events" in daemon.log
 
 
 @pytest.mark.parametrize("trouble", ["password", "certificate", "address", "state topic"])

@@ -49,11 +49,7 @@ def test_through_a_rebalance_a_kill_a_broker_restart_and_a_clean_stop(broker, ru
 
     broker.produce(topic, next(rest))
     first.wait_for_metric("keys", len(CHANGES), state="watching")
-    # Kafka itself can lose the end of a transaction that meets its shutdown: see docs/operation.md.
-    left = list(rest)
-    wait_until(lambda: broker.committed(topic) == len(MESSAGES) - sum(map(len, left)), "the commits so far")
-    rest = iter(left)
-    broker.shut_down()
+    broker.stop()
     try:
         first.wait_until(lambda: "Kafka at" in first.get("/readyz")[1], "it missed the broker")
         assert first.get("/healthz")[0] == 200

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 from kafka import KafkaProducer, TopicPartition
@@ -14,6 +14,7 @@ from monitor.config import load
 from monitor.errors import InputError
 from monitor.kafka.clients import Cluster, Unavailable
 from monitor.kafka.guards import Member, Message, Writer
+from monitor.kafka.markers import Markers
 from tests.servers.process import free_port, wait_until
 
 
@@ -28,6 +29,14 @@ def joined(cluster, topic):
     return closing(member)
 
 
+@contextmanager
+def writing(cluster, topic):
+    with closing(cluster.admin()) as admin:
+        markers = Markers(cluster, admin, [topic])
+        with closing(Writer(cluster, f"{cluster.group}-{topic}", markers)) as writer:
+            yield writer
+
+
 def offset_five(topic):
     return {TopicPartition(topic, 0): OffsetAndMetadata(5, "", -1)}
 
@@ -35,7 +44,7 @@ def offset_five(topic):
 def test_a_record_that_expires_undelivered_fails_the_commit(broker):
     topic = broker.create_topic()
     cluster = cluster_of(broker.address, delivery_timeout_ms=3100, request_timeout_ms=3000)
-    with closing(Writer(cluster, topic)) as writer:
+    with writing(cluster, topic) as writer:
         writer._producer._accumulator.muted.add(TopicPartition(topic, 0))  # As behind a stalled request.
         with pytest.raises(KafkaTimeoutError, match="Expiring"):
             writer.commit([Message(topic, b"event", b"key")])
@@ -44,7 +53,7 @@ def test_a_record_that_expires_undelivered_fails_the_commit(broker):
 def test_a_commit_ends_when_the_broker_dies_and_a_new_writer_then_works(broker):
     topic = broker.create_topic()
     cluster = cluster_of(broker.address, transaction_timeout_ms=2000)
-    with closing(Writer(cluster, topic)) as writer:
+    with writing(cluster, topic) as writer:
         writer._producer.partitions_for(topic)
         broker.stop()
         try:
@@ -52,7 +61,7 @@ def test_a_commit_ends_when_the_broker_dies_and_a_new_writer_then_works(broker):
                 writer.commit([Message(topic, b"lost", b"key")])
         finally:
             broker.start()
-    with closing(Writer(cluster_of(broker.address), topic)) as writer:
+    with writing(cluster_of(broker.address), topic) as writer:
         writer.commit([Message(topic, b"kept", b"key")])
     assert [message.value for message in broker.consume(topic)] == [b"kept"]
 
@@ -60,7 +69,7 @@ def test_a_commit_ends_when_the_broker_dies_and_a_new_writer_then_works(broker):
 def test_a_dropped_member_is_fenced_and_its_writer_is_never_used_again(broker):
     topic = broker.create_topic()
     cluster = cluster_of(broker.address, group_id=topic, max_poll_interval_ms=2000, session_timeout_ms=2000)
-    with joined(cluster, topic) as member, closing(Writer(cluster, topic)) as writer:
+    with joined(cluster, topic) as member, writing(cluster, topic) as writer:
         generation = member.generation
         assert member.consumer.assignment() == {TopicPartition(topic, 0)}
         wait_until(lambda: not member.holds(), "the poll interval to pass")

@@ -4,7 +4,6 @@ A fault is a place and one of error, hang, kill and freeze, as in after-flush-ki
 Each in turn strikes a commit that holds events.
 """
 
-import os
 import signal
 import sys
 import threading
@@ -30,7 +29,8 @@ def strike(fault):
         raise KafkaError("injected")
     if how == "hang":
         threading.Event().wait()
-    os.kill(os.getpid(), {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}[how])
+    # Sent to the process, the signal could reach another thread and let this one finish its commit.
+    signal.raise_signal({"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}[how])
 
 
 def inject(faults):

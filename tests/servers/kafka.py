@@ -1,4 +1,4 @@
-"""A real single-node Kafka in KRaft mode, with a plain, a SASL and a SASL-over-TLS listener."""
+"""A real Kafka broker in KRaft mode, with a plain, a SASL and a SASL-over-TLS listener."""
 
 import os
 import subprocess
@@ -7,6 +7,15 @@ from contextlib import suppress
 from pathlib import Path
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.admin import (
+    ACL,
+    ACLOperation,
+    ACLPermissionType,
+    ACLResourcePatternType,
+    ResourcePattern,
+    ResourceType,
+    UserScramCredentialUpsertion,
+)
 from kafka.errors import RetriableError
 
 from tests.servers.process import Process, free_port, program, wait_until
@@ -14,6 +23,7 @@ from tests.servers.process import Process, free_port, program, wait_until
 POM = Path(__file__).with_name("pom.xml")
 USER, PASSWORD = "monitor", "correct-horse"
 LOGIN = f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USER}="{PASSWORD}";'
+SCRAM = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
 SETTINGS = {
     "process.roles": "broker,controller",
     "node.id": 1,
@@ -22,9 +32,13 @@ SETTINGS = {
     "listener.security.protocol.map": (
         "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL:SASL_PLAINTEXT,TLS:SASL_SSL"
     ),
-    "sasl.enabled.mechanisms": "PLAIN",
+    "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
+    "listener.name.sasl.scram-sha-512.sasl.jaas.config": SCRAM,
+    "listener.name.tls.scram-sha-512.sasl.jaas.config": SCRAM,
     "listener.name.sasl.plain.sasl.jaas.config": LOGIN,
     "listener.name.tls.plain.sasl.jaas.config": LOGIN,
+    "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+    "super.users": f"User:ANONYMOUS;User:{USER}",
     "ssl.keystore.type": "PKCS12",
     "ssl.keystore.password": PASSWORD,
     "offsets.topic.replication.factor": 1,
@@ -41,6 +55,11 @@ SETTINGS = {
 }
 
 
+def login(address, password, **more):
+    sasl = {"security_protocol": "SASL_PLAINTEXT", "sasl_mechanism": "PLAIN", "sasl_plain_username": USER}
+    return {"bootstrap_servers": [address], **sasl, "sasl_plain_password": password, **more}
+
+
 def classpath():
     """Maven fetches the broker once; the list of its jars is kept beside the pom."""
     kept = POM.with_name("target") / "classpath"
@@ -54,8 +73,9 @@ def classpath():
 class Broker(Process):
     """After `shut_down`, or `stop`, which kills it, `start` brings it back with its data and ports."""
 
-    def __init__(self, folder, *, optimised=False):
+    def __init__(self, folder, settings=None, *, optimised=False):
         super().__init__(folder)
+        self._settings = SETTINGS | (settings or {})
         # Without its optimising compiler Java starts sooner, and then runs slower.
         self._compilers = [] if optimised else ["-XX:TieredStopAtLevel=1"]
         self.address, self.sasl_address, self.tls_address, self._controller = (
@@ -75,8 +95,16 @@ class Broker(Process):
         self.spawn([*java, "kafka.Kafka", self._properties])
         self.wait_until(lambda: self.log.count("Kafka Server started") > starts, "Kafka had started")
 
+    def peer(self, node):
+        """A further broker of this one's cluster, not yet started."""
+        place = {
+            "node.id": node,
+            "process.roles": "broker",
+            "controller.quorum.voters": f"1@{self._controller}",
+        }
+        return Broker(self.folder / f"node-{node}", self._settings | place)
+
     def shut_down(self):
-        """Stopped during a transaction, a lone Kafka 4.4 may leave it hanging: see docs/operation.md."""
         self.child.terminate()
         self.child.wait(120)
 
@@ -89,24 +117,43 @@ class Broker(Process):
         ):
             subprocess.run([*keytool, *step], check=True, capture_output=True)
         public = f"PLAINTEXT://{self.address},SASL://{self.sasl_address},TLS://{self.tls_address}"
-        settings = SETTINGS | {
-            "listeners": f"{public},CONTROLLER://{self._controller}",
+        controls = "controller" in self._settings["process.roles"]
+        settings = {
+            "listeners": f"{public},CONTROLLER://{self._controller}" if controls else public,
             "advertised.listeners": public,
             "controller.quorum.voters": f"1@{self._controller}",
             "log.dirs": self.folder / "data",
             "ssl.keystore.location": store,
-        }
+        } | self._settings
         self._properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
 
     def admin(self):
         return KafkaAdminClient(bootstrap_servers=self.address)
 
-    def create_topic(self, partitions=1, name=None, configs=None):
+    def create_topic(self, partitions=1, name=None, configs=None, nodes=None):
+        """`nodes` gives each partition's one broker, in place of their number."""
         name = name or f"topic-{uuid.uuid4().hex[:8]}"
         with self.admin() as admin:
-            topic = {"num_partitions": partitions, "configs": configs or {}}
+            places = {"assignments": {number: [node] for number, node in enumerate(nodes or [])}}
+            topic = (places if nodes else {"num_partitions": partitions}) | {"configs": configs or {}}
             admin.create_topics({name: topic}, wait_for_metadata=True)
         return name
+
+    def create_user(self, name):
+        """The options that log in as a new user, who is allowed nothing."""
+        with self.admin() as admin:
+            admin.alter_user_scram_credentials(
+                [UserScramCredentialUpsertion(name, "SCRAM-SHA-512", PASSWORD)]
+            )
+        return login(self.sasl_address, PASSWORD, sasl_mechanism="SCRAM-SHA-512", sasl_plain_username=name)
+
+    def allow(self, user, operation, kind, name):
+        """A name that ends in * is a prefix."""
+        match = ACLResourcePatternType["PREFIXED" if name.endswith("*") else "LITERAL"]
+        resource = ResourcePattern(ResourceType[kind], name.rstrip("*"), match)
+        with self.admin() as admin:
+            rule = ACL(f"User:{user}", "*", ACLOperation[operation], ACLPermissionType.ALLOW, resource)
+            assert not admin.create_acls([rule])["failed"]
 
     def produce(self, topic, messages, **options):
         """Sends (partition, value) pairs."""

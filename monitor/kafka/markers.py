@@ -1,0 +1,164 @@
+"""Sees to it that a transaction that has ended has ended on every partition.
+
+The coordinator decides a transaction, then writes a commit or abort marker to each of its partitions.
+Kafka 4.4 skips those that have no leader at that moment (KAFKA-20734). There the transaction hangs: it
+blocks readers, and then shares the fate of its producer's next one, which loses or doubles events.
+
+The coordinator remembers only a producer's last outcome. So no producer of ours goes on, or is replaced,
+until its markers are in. Whatever hangs is then that last transaction, and anyone can end it rightly.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
+
+from kafka import TopicPartition
+from kafka.admin import AbortTransactionSpec
+from kafka.errors import (
+    ClusterAuthorizationFailedError,
+    KafkaError,
+    KafkaTimeoutError,
+    UnknownTopicOrPartitionError,
+    UnsupportedVersionError,
+)
+
+from monitor.kafka.clients import Cluster, Unavailable
+from monitor.kafka.history import name
+
+OFFSETS_TOPIC = "__consumer_offsets"
+# Whether the last transaction was committed. Empty is what remains of one that a new producer aborted.
+COMMITTED = {"CompleteCommit": True, "CompleteAbort": False, "Empty": False}
+OVERDUE_SECONDS = 0.5  # Markers take milliseconds.
+
+log = logging.getLogger("shiftwatch")
+
+
+class Open(NamedTuple):
+    """A transaction that a partition has seen no marker for."""
+
+    partition: Any
+    first_offset: int
+    producer_id: int
+    producer_epoch: int
+    coordinator_epoch: int
+
+
+class Markers:
+    """Looks after the group's transactions in its offsets and in the topics that it writes."""
+
+    def __init__(self, cluster: Cluster, admin: Any, topics: Iterable[str]) -> None:
+        self._admin, self._group = admin, cluster.group
+        self._timeout = cluster.options["transaction_timeout_ms"] / 1000
+        self._topics = [*topics, OFFSETS_TOPIC]
+        self._partitions: set[Any] = set()
+        self._hidden: set[str] = set()
+
+    def repair(self) -> None:
+        """Returns once every transaction that has been decided has all its markers."""
+        self._retry(self._repair, "the markers of earlier transactions")
+
+    def confirm(self, producer_id: int, written: Collection[Any]) -> None:
+        """Returns once the commit that has just been made has all its markers."""
+        partitions = [each for each in self._partitions if each in written or each.topic == OFFSETS_TOPIC]
+        overdue = time.monotonic() + OVERDUE_SECONDS
+
+        def arrived() -> bool:
+            if time.monotonic() > overdue:
+                self._repair()
+            return all(each.producer_id != producer_id for each in self._open(partitions))
+
+        self._retry(arrived, "the markers of a commit")
+
+    def _retry(self, done: Callable[[], bool], what: str) -> None:
+        """Leaders move in every rolling restart, so an error counts only if it lasts."""
+        deadline, pause = time.monotonic() + self._timeout, 0.002
+        while time.monotonic() < deadline:
+            try:
+                if done():
+                    return
+                cause = "the coordinator is still at work"
+            except KafkaError as error:
+                cause = str(error)
+                self._admin._manager.cluster.request_update()  # Or it stays unaware of a broker's return.
+            time.sleep(pause)
+            pause = min(2 * pause, OVERDUE_SECONDS)
+        raise KafkaTimeoutError(f"{what} were not confirmed in {self._timeout:g} s: {cause}")
+
+    def _repair(self) -> bool:
+        self._survey()
+        if not (before := self._open(self._partitions)):
+            return True
+        states = self._states({each.producer_id for each in before})
+        # Only what was open both before and after the coordinator spoke is what it spoke of.
+        still = before & self._open({each.partition for each in before})
+        decided = [each for each in still if states.get(each.producer_id, "Ongoing") != "Ongoing"]
+        for each in decided:
+            if states[each.producer_id] in COMMITTED:
+                self._write(each, COMMITTED[states[each.producer_id]])
+        return not decided
+
+    def _survey(self) -> None:
+        """Finds the partitions that we write and may look into. The offsets topic is made on first use."""
+        partitions, hidden = set(), set()
+        for topic in self._admin.describe_topics(self._topics):
+            if topic["error_code"] == UnknownTopicOrPartitionError.errno:
+                continue
+            count = len(topic["partitions"])
+            if count and "READ" in (topic.get("authorized_operations") or ()):
+                numbers = [_hash(self._group) % count] if topic["name"] == OFFSETS_TOPIC else range(count)
+                partitions |= {TopicPartition(topic["name"], number) for number in numbers}
+            else:
+                hidden.add(topic["name"])
+        if hidden - self._hidden:
+            log.warning("cannot look for hanging transactions: allow Read on %s", ", ".join(sorted(hidden)))
+        self._partitions, self._hidden = partitions, hidden
+
+    def _open(self, partitions: Collection[Any]) -> set[Open]:
+        try:
+            found = self._admin.describe_producers(partitions)
+        except UnsupportedVersionError:  # A broker too old to be asked is too old to have the fault.
+            return set()
+        return {
+            Open(partition, first, producer.producer_id, producer.producer_epoch, producer.coordinator_epoch)
+            for partition, state in found.items()
+            for producer in state.active_producers
+            if (first := producer.current_transaction_start_offset) >= 0
+        }
+
+    def _states(self, producer_ids: set[int]) -> dict[int, str]:
+        """What the coordinators say of those of the producers that are our group's."""
+        return {
+            listing.producer_id: listing.state.value
+            for listings in self._admin.list_transactions(producer_id_filters=producer_ids).values()
+            for listing in listings
+            if listing.transactional_id.startswith(f"{self._group}-")
+        }
+
+    def _write(self, hanging: Open, committed: bool) -> None:
+        admin, partition = self._admin, hanging.partition
+        spec = AbortTransactionSpec(
+            partition, hanging.producer_id, hanging.producer_epoch, max(hanging.coordinator_epoch, 0)
+        )
+        request = admin._abort_transaction_request(spec)  # kafka-python has no call that commits.
+        request.markers[0].transaction_result = committed
+        fault = f"Kafka left a transaction hanging in {name(partition)} at offset {hanging.first_offset}"
+        marker = f"its {'commit' if committed else 'abort'} marker"
+
+        async def send() -> Any:
+            [leader] = await admin._async_get_leader_for_partitions([partition])
+            return await admin._manager.send(request, node_id=leader)
+
+        try:
+            admin._abort_transaction_process_response(admin._manager.run(send), spec)
+        except ClusterAuthorizationFailedError:
+            raise Unavailable(f"{fault}; to let us write {marker}, allow Alter on the cluster") from None
+        log.warning("%s; wrote %s", fault, marker)
+
+
+def _hash(group: str) -> int:
+    """The broker's choice of a group's offsets partition: the size of Java's String.hashCode."""
+    code = 0
+    for unit in memoryview(group.encode("utf-16")[2:]).cast("H"):
+        code = (31 * code + unit) % 2**32
+    return min(code, 2**32 - code) % 2**31
