@@ -38,9 +38,9 @@ class Rejection(NamedTuple):
 class Batch:
     """Consecutive records of one file or one topic partition.
 
-    A column is named by its dotted path. It is float64 (numbers and flags, NaN where missing),
+    A column is named by its dotted path. It is float64 (numbers, NaN where missing),
     two-dimensional float64 (numeric arrays), datetime64[us] in UTC (NaT where missing), or
-    object (None where missing, else str or, in a mixed column, a float or a numeric array).
+    object (None where missing, else str, bool or, in a mixed column, a float or a numeric array).
     """
 
     origin: str  # The file or topic.

@@ -235,5 +235,7 @@ class Tracker:
                     self.context.notify(self.key, f"{field.name} is no counter after all; warming up again")
                 field.falls = 0
         if gauges:
-            self.schema = Schema(Number(f.name) if f.name in gauges else f for f in self.schema.fields)
+            self.schema = Schema(
+                Number(f.name, strict=True) if f.name in gauges else f for f in self.schema.fields
+            )
             self.start_watch(watch.gap)

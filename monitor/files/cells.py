@@ -28,8 +28,6 @@ _RESPELLINGS = (
     ("−", "-"),
     (r"^\((.*)\)$", r"-\1"),
     ("^(.*)-$", r"-\1"),
-    ("^true$", "1"),
-    ("^false$", "0"),
 )
 _POINT = r"[+-]?((\d+|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?|\.\d+)(e[+-]?\d+)?"
 _COMMA = r"[+-]?((\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?|,\d+)(e[+-]?\d+)?"
@@ -44,7 +42,7 @@ def kind_of(cell: str) -> Kind:
     plain = unicodedata.normalize("NFKC", cell).lower()
     for pattern, replacement in () if _NUMBER.fullmatch(plain) else _RESPELLINGS:
         plain = re.sub(pattern, replacement, plain)
-    if _NUMBER.fullmatch(plain):
+    if _NUMBER.fullmatch(plain) or plain in ("true", "false"):
         return "number"
     return "time" if dates.is_date(cell) else "label"
 

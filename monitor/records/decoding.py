@@ -15,7 +15,7 @@ from monitor.config import Config, Limits
 from monitor.records.values import LONGEST_NAME, label, objects
 
 Record = dict[str, Any]
-NUMERIC = {float, int, bool, type(None)}
+NUMERIC = {float, int, type(None)}
 TEXTUAL = {str, type(None)}
 # A batch has a cell for every record and name. Where records share few names, it is cut into
 # smaller ones, so that the cells stay within a multiple of the input.
@@ -210,4 +210,4 @@ def _column(values: list[Any], types: set[type], is_key: bool) -> Column:
         with suppress(OverflowError):
             return np.fromiter(values, float, len(values))
     # By way of text, an integer too large for a float becomes infinite, and is rejected as such.
-    return objects([float(str(int(value))) if isinstance(value, int) else value for value in values])
+    return objects([float(str(value)) if type(value) is int else value for value in values])

@@ -23,7 +23,7 @@ class Field(Struct, tag_field="kind"):
 
     def misfits(self, numbers: Column, others: Column | None) -> Column | None:
         """Which values are of the wrong type. None if there can be none in such columns."""
-        return None if others is None else present(others)
+        return None
 
     def encode(self, numbers: Column, others: Column | None, index: int, window: int) -> Column:
         """The columns of at most `window` observations, the first of which has `index`."""
@@ -40,18 +40,22 @@ class Ignored(Field, tag="ignored"):
     def width(self) -> int:
         return 0
 
-    def misfits(self, numbers: Column, others: Column | None) -> None:
-        return None
+
+class Scalar(Field):
+    strict: bool = False  # Whether true and false are wrong, rather than 1 and 0.
+
+    def misfits(self, numbers: Column, others: Column | None) -> Column | None:
+        return None if others is None else present(others) & (self.strict | np.isnan(numbers))
 
 
-class Number(Field, tag="number"):
+class Number(Scalar, tag="number"):
     flag: bool = False
 
     def __str__(self) -> str:
         return "flag" if self.flag else "number"
 
 
-class Counter(Field, tag="counter"):
+class Counter(Scalar, tag="counter"):
     """A running total, watched by its increase from one value to the next."""
 
     last: float = math.nan
@@ -121,9 +125,6 @@ class Category(Field, tag="category"):
     def width(self) -> int:
         return len(self.labels) + len(self.spares) + len(self.pools)
 
-    def misfits(self, numbers: Column, others: Column | None) -> None:
-        return None
-
     def encode(self, numbers: Column, others: Column | None, index: int, window: int) -> Column:
         rows = np.zeros((len(numbers), self.width))
         self.pools = [pool[-POOL_MEMORY:] for pool in self.pools]
@@ -164,7 +165,7 @@ def _pool_label(values: list[str]) -> str:
 def labels_of(numbers: Column, others: Column | None) -> list[str | None]:
     texts = [None] * len(numbers) if others is None else others.tolist()
     return [
-        text if type(text) is str else label(number) if text is None else OTHER
+        label(number) if text is None or number == number else text if type(text) is str else OTHER
         for number, text in zip(numbers.tolist(), texts, strict=True)
     ]
 

@@ -23,7 +23,7 @@ from monitor.records.fields import (
 from monitor.records.selection import chosen_type
 from monitor.records.table import FIRST_FIELD, TIME, Table
 from monitor.records.times import RECENT, USUAL_NAMES, epoch_seconds
-from monitor.records.values import DATE
+from monitor.records.values import DATE, present
 
 FEWEST_VALUES = 3  # With fewer, a name is a stray, and is looked at again when it next appears.
 FEW, MANY = 6, 32  # Different values.
@@ -85,12 +85,15 @@ def _field(name: str, values: Column, others: Column | None, times: Column, conf
         return _text(name, words, labels_of(values, others), config)
     if _is_time(name, words, numbers, times[is_number]):
         return Ignored(name, "timestamp")
+    truths = 0 if others is None else present(others[is_number]).sum()
+    distinct = set(numbers.tolist())
+    strict = bool(distinct - {0, 1} and truths < (1 - MOST) * len(numbers))
     if not _is_counter(words, numbers):
-        return Number(name, flag=set(numbers.tolist()) == {0, 1})
+        return Number(name, strict, flag=distinct == {0, 1})
     is_row_number = (np.diff(numbers) == 1).all() and not TOTAL.search(words)
-    return (
-        Ignored(name, "row number") if is_row_number and name not in config.records.fields else Counter(name)
-    )
+    if is_row_number and name not in config.records.fields:
+        return Ignored(name, "row number")
+    return Counter(name, strict)
 
 
 def _vector(name: str, sizes: list[int], chosen: bool, config: Config) -> AnyField:

@@ -12,7 +12,10 @@ from monitor.batch import Column
 
 LONGEST_TEXT = 100  # Longer text is cut, which bounds what a key holds on to.
 LONGEST_NAME = 512  # Of a key or a field.
-WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(["", "-", "na", "n/a", "#n/a", "nan", "null"], math.nan)
+TRUTH = "true or false"
+WORDS = {"true": True, "false": False} | dict.fromkeys(
+    ["", "-", "na", "n/a", "#n/a", "nan", "null"], math.nan
+)
 NUMBER = re.compile(r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?")
 DATE = re.compile(r"\d{4}-\d\d-\d\d(?:$|[T ]\d\d)")
 SOME_DATE = "1970-01-01"
@@ -35,7 +38,10 @@ def label(value: Any) -> str | None:
 
 
 def split(column: Column) -> tuple[Column, Column | None]:
-    """The column's numbers (NaN elsewhere), and its texts and arrays (None elsewhere) if it has any."""
+    """The column's numbers (NaN elsewhere), and its texts and arrays (None elsewhere) if it has any.
+
+    True and false are in both: as 1 and 0, and as the text TRUTH.
+    """
     if column.ndim == 2:
         arrays = objects(list(column))
         arrays[np.isnan(column).all(axis=1)] = None
@@ -51,7 +57,9 @@ def split(column: Column) -> tuple[Column, Column | None]:
     is_other = np.array([isinstance(value, (str, np.ndarray)) for value in values], bool)
     mixed = objects(values)
     numbers = np.where(is_other, np.nan, mixed).astype(float)
-    return numbers, np.where(is_other, mixed, objects([None])) if is_other.any() else None
+    is_truth = np.array([type(value) is bool for value in values], bool)
+    others = np.where(is_other, mixed, objects([None, TRUTH])[is_truth.astype(int)])
+    return numbers, others if (is_other | is_truth).any() else None
 
 
 def present(others: Column) -> Column:

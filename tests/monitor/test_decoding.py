@@ -20,7 +20,7 @@ def test_paths_arrays_and_lists_of_records():
     table = batch([{"a": {"b": {"c": 1}}, "v": [1, None]}, [{"a": None, "on": True}, {"a.b.c": 3}]])
     assert table.positions.tolist() == [0, 1, 1]
     np.testing.assert_equal(table.columns["a.b.c"], [1, np.nan, 3])
-    np.testing.assert_equal(table.columns["on"], [np.nan, 1, np.nan])
+    assert table.columns["on"].tolist() == [None, True, None]
     np.testing.assert_equal(table.columns["v"].tolist(), [np.array([1, np.nan]), None, None])
 
 

@@ -91,7 +91,15 @@ def mixed(key, seed, count=900):
 
 
 JUNK = {
-    "wrong_type": [{"x": "fast"}, {"x": [1, 2]}, {"x": {"value": 1}}, {"va": [1, 2]}, {"va": 7, "new": 1}],
+    "wrong_type": [
+        {"x": "fast"},
+        {"x": True},
+        {"x": "False"},
+        {"x": [1, 2]},
+        {"x": {"value": 1}},
+        {"va": [1, 2]},
+        {"va": 7, "new": 1},
+    ],
     "not_finite": [{"x": 10**400}, {"va": ["inf", 1, 2]}],
     "missing_key": [{"k": None}],
     "oversized": [{"k": "k" * 600}],

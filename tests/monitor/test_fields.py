@@ -153,3 +153,19 @@ def test_a_key_with_nothing_to_watch_says_so_and_keeps_counting():
     assert [event.change_index for event in outcome.events] == [900]
     _, outcome = run(records, configure(records__fields="latenzy"))
     assert "no field 'latenzy'; the nearest is 'latency'" in outcome.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("usual", "settings", "rejected"),
+    [
+        ([12.5, 14], {}, [250]),
+        ([12.5, 14], {"records__types": {"x": "number"}}, []),
+        ([0, 1], {}, []),
+        ([0, 0], {}, []),
+    ],
+)
+def test_true_is_a_wrong_type_only_among_other_numbers(usual, settings, rejected):
+    _, outcome = run(rows(x=[*usual * 125, True, *usual]), configure(**settings))
+    assert [(each.position, each.reason) for each in outcome.rejections] == [
+        (at, "wrong_type") for at in rejected
+    ]

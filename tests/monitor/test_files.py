@@ -226,7 +226,7 @@ def test_keys_stay_as_they_are_written(read):
         ("x,x\n1,2\n", {"x": [1], "x (2)": [2]}),
         ("x\n1,5\n2\n3,5\n", {"x": [1.5, 2, 3.5]}),
         ('x\nNA\n""\n1\n2\n3\n', {"x": [np.nan, np.nan, 1, 2, 3]}),
-        ("a,b\nup,TRUE\ndown,false\n", {"a": ["up", "down"], "b": [1, 0]}),
+        ("a,b\nup,TRUE\ndown,false\n", {"a": ["up", "down"], "b": ["TRUE", "false"]}),
         ("a,b\nup,left\ndown,right\n", {"a": ["up", "down"], "b": ["left", "right"]}),
         ("date,50,99\n2027-01-12,1,2\n", {"date": [np.datetime64("2027-01-12")], "50": [1], "99": [2]}),
     ],
