@@ -13,6 +13,17 @@ Seed = int | np.random.Generator | None
 LARGEST = 1e100  # Squared distances must not overflow.
 
 
+class TooShort(ValueError):
+    """The argument of this `name` has too few rows."""
+
+    def __init__(self, name: str, rows: int, needed: int) -> None:
+        super().__init__(name, rows, needed)
+        self.name, self.complaint = name, f"too short to test: it has {rows} rows and needs {needed}"
+
+    def __str__(self) -> str:
+        return f"{self.name} is {self.complaint}"
+
+
 def as_rows(data: ArrayLike, name: str, *, at_least: int, gaps: bool = False) -> Floats:
     """`data` as a matrix with one observation per row. With `gaps`, what is not finite is missing."""
     rows = np.asarray(data, dtype=np.float64)
@@ -21,7 +32,7 @@ def as_rows(data: ArrayLike, name: str, *, at_least: int, gaps: bool = False) ->
     if rows.ndim != 2 or not rows.shape[1]:
         raise ValueError(f"{name} must be a vector, or a matrix of one observation per row, not {rows.shape}")
     if len(rows) < at_least:
-        raise ValueError(f"{name} is too short to test: it has {len(rows)} rows and needs {at_least}")
+        raise TooShort(name, len(rows), at_least)
     usable = np.isfinite(rows) if gaps else np.abs(rows) < LARGEST
     if usable.all():
         return rows

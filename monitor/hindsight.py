@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from detectors import Boundary, Comparison, compare, segment
+from detectors.samples import TooShort
 from monitor.batch import Batch, Rejection
 from monitor.config import Config
 from monitor.engine import explain
@@ -44,12 +45,13 @@ def segment_table(batch: Batch, config: Config, alpha: float = 0.05) -> Segmenta
         encoded = whole.encode(table, schema, batch.origin)
         result.fields[key] = schema.kinds()
         result.rejections += encoded.rejections
+        if not schema.width:
+            result.untested[key] = "it has no field that could be tested"
+            continue
         try:
-            if not schema.width:
-                raise ValueError("it has no field that could be tested")
             boundaries = segment(encoded.rows, alpha=alpha)
-        except ValueError as error:
-            result.untested[key] = str(error).removeprefix("z is ")
+        except TooShort as error:
+            result.untested[key] = error.complaint
         else:
             result.events += [_event(key, boundary, encoded, schema, context) for boundary in boundaries]
     return result
@@ -87,10 +89,10 @@ def compare_tables(a: Batch, b: Batch, config: Config, alpha: float = 0.05) -> D
     x, y = whole.encode(first, schema, a.origin), whole.encode(second, schema, b.origin)
     try:
         comparison = compare(x.rows, y.rows, alpha=alpha, rng=SEED)
+    except TooShort as error:
+        raise InputError(f"{(a if error.name == 'x' else b).origin} is {error.complaint}") from None
     except ValueError as error:
-        side, _, complaint = str(error).partition(" is ")  # The library calls the two x and y.
-        origin = {"x": a.origin, "y": b.origin}.get(side)
-        raise InputError(f"{origin} is {complaint}" if origin else str(error)) from None
+        raise InputError(f"{a.origin} and {b.origin}: {error}") from None
     rejections = sides[0][1] + x.rejections + sides[1][1] + y.rejections
     return Difference(
         comparison, explain.field_shifts(comparison.fields, schema, 0), schema.kinds(), rejections

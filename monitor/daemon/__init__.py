@@ -9,7 +9,7 @@ from monitor import demo
 from monitor.batch import Batch
 from monitor.config import Config
 from monitor.daemon import group, local
-from monitor.daemon.context import Context, log
+from monitor.daemon.runtime import Runtime, log
 from monitor.metrics import serving
 
 
@@ -26,21 +26,21 @@ def run(config: Config, baseline: Batch | None) -> None:
     log.setLevel(logging.INFO)
     logging.getLogger("kafka").propagate = False  # It retries aloud; we report what comes of it.
 
-    context = Context(config, baseline)
+    runtime = Runtime(config, baseline)
     host, port = config.metrics.address
-    with suppress(Interrupted), _stopping_on_signals(context), serving(context.board, host, port) as port:
+    with suppress(Interrupted), _stopping_on_signals(runtime), serving(runtime.board, host, port) as port:
         log.info("metrics at http://%s:%d/metrics", f"[{host}]" if ":" in host else host, port)
-        (group.run if config.source.type == "kafka" else local.run)(context)
+        (group.run if config.source.type == "kafka" else local.run)(runtime)
     log.info("stopped")
 
 
 @contextmanager
-def _stopping_on_signals(context: Context) -> Iterator[None]:
+def _stopping_on_signals(runtime: Runtime) -> Iterator[None]:
     """A working daemon finishes its step and saves. One that is waiting, or told twice, just goes."""
 
     def stop(*_: object) -> None:
-        at_once = context.stopping or context.board.problem
-        context.stopping = True
+        at_once = runtime.stopping or runtime.board.problem
+        runtime.stopping = True
         if at_once:
             raise Interrupted
 

@@ -15,8 +15,8 @@ from kafka.errors import KafkaTimeoutError, LogTruncationError, OffsetOutOfRange
 
 from monitor import demo, records
 from monitor.config import Config
-from monitor.daemon.context import Context, log
 from monitor.daemon.partition import Partition
+from monitor.daemon.runtime import Runtime, log
 from monitor.engine import Engine
 from monitor.kafka import history, topics
 from monitor.kafka.changelog import Changelog
@@ -40,24 +40,24 @@ SAVE_SECONDS = 15  # Supervisors kill after 30 s. What is not saved by then is r
 RETRY_SECONDS = (0.2, 0.5, 1, 2, 5)
 
 
-def run(context: Context) -> None:
-    cluster, board = Cluster(context.config), context.board
-    Engine(context.config, context.baseline)  # Refuses a wrong setting now, and not when partitions arrive.
+def run(runtime: Runtime) -> None:
+    cluster, board = Cluster(runtime.config), runtime.board
+    Engine(runtime.config, runtime.baseline)  # Refuses a wrong setting now, and not when partitions arrive.
     # The same for every session, so that a new producer aborts what the last one left open.
     transactional_id = f"{cluster.group}-{cluster.options.get('group_instance_id') or uuid.uuid4()}"
     failures = 0
-    while not context.stopping:
+    while not runtime.stopping:
         began = time.monotonic()
         board.beat()
         try:
             with ExitStack() as stack, cluster.explaining():
-                Session(context, cluster, transactional_id, stack).run()
+                Session(runtime, cluster, transactional_id, stack).run()
         except Unavailable as error:
             board.problem = str(error)
             board.failures.inc()
             log.error("%s", error)
             failures = failures + 1 if time.monotonic() - began < 60 else 1
-            time.sleep(0 if context.stopping else RETRY_SECONDS[min(failures, len(RETRY_SECONDS)) - 1])
+            time.sleep(0 if runtime.stopping else RETRY_SECONDS[min(failures, len(RETRY_SECONDS)) - 1])
 
 
 @functools.cache
@@ -72,9 +72,9 @@ def _compile_detectors() -> None:
 class Session:
     """One set of Kafka clients, and the state of the partitions that the group has given us."""
 
-    def __init__(self, context: Context, cluster: Cluster, transactional_id: str, stack: ExitStack) -> None:
-        self._context, self._cluster = context, cluster
-        self._config, self._board = context.config, context.board
+    def __init__(self, runtime: Runtime, cluster: Cluster, transactional_id: str, stack: ExitStack) -> None:
+        self._runtime, self._cluster = runtime, cluster
+        self._config, self._board = runtime.config, runtime.board
         self._admin = stack.enter_context(closing(cluster.admin()))
         self._topics = topics.require(self._admin, self._config.source.topics)
         topics.ensure_state(self._admin, cluster.state_topic, self._topics)
@@ -92,7 +92,7 @@ class Session:
         self._next_probe = self._next_commit = 0.0
 
     def run(self) -> None:
-        while not self._context.stopping:
+        while not self._runtime.stopping:
             self._board.beat()
             if self._member.holds():
                 self._step()
@@ -106,7 +106,7 @@ class Session:
 
     def _release(self) -> None:
         self._board.problem = "disconnected from Kafka"
-        self._board.keys.watches = ()
+        self._board.keys.clocks = ()
         self._board.lag.clear()
         self._partitions.clear()
         self._engines.clear()
@@ -151,9 +151,9 @@ class Session:
         with closing(cluster.reader()) as reader:
             firsts = reader.beginning_offsets(list(ends))
             for source, state in states.items():
-                engine = Engine(self._config, self._context.baseline, self._engines.values())
+                engine = Engine(self._config, self._runtime.baseline, self._engines.values())
                 changelog = Changelog(state.topic, cluster.group, source, self._topics[source.topic].id)
-                partition = Partition(self._context, source, engine, changelog)
+                partition = Partition(self._runtime, source, engine, changelog)
                 self._engines[source], self._partitions[source] = engine, partition
                 polls = history.stretch(reader, state, firsts[state], ends[state])
                 partition.restore(self._beating(polls), committed[source], starts[source])
@@ -212,7 +212,7 @@ class Session:
 
     def _gather(self, gathered: dict[Any, list[Any]]) -> None:
         room, space, began, behind = GATHER_MESSAGES, GATHER_BYTES, time.monotonic(), False
-        while room > 0 and space > 0 and not self._context.stopping:
+        while room > 0 and space > 0 and not self._runtime.stopping:
             left = began + (GATHER_SECONDS_BEHIND if behind else GATHER_SECONDS) - time.monotonic()
             if left <= 0:
                 return
@@ -258,13 +258,13 @@ class Session:
 
     def _show_keys(self) -> None:
         """A partition's keys appear once their counters are back where they were."""
-        current = [partition.watch for partition in self._partitions.values() if not partition.replaying]
-        self._board.keys.watches = current
+        current = [partition.clock for partition in self._partitions.values() if not partition.replaying]
+        self._board.keys.clocks = current
         if self._assigned_at and not self._board.problem and len(current) == len(self._partitions):
             seconds, self._assigned_at = time.monotonic() - self._assigned_at, None
             self._board.takeover.set(seconds)
             log.info(
-                "took over %d keys in %.1f s", sum(len(watch.engine.trackers) for watch in current), seconds
+                "took over %d keys in %.1f s", sum(len(clock.engine.trackers) for clock in current), seconds
             )
 
     def _probe(self) -> None:

@@ -13,14 +13,14 @@ from typing import NamedTuple
 from monitor import demo, records
 from monitor.batch import Batch, Rejection
 from monitor.config import Config
-from monitor.daemon.context import Context, log
 from monitor.daemon.outbox import Outbox
+from monitor.daemon.runtime import Runtime, log
 from monitor.engine import Engine
 from monitor.kafka import topics
 from monitor.kafka.clients import Cluster
 from monitor.kafka.guards import TRANSACTION_MESSAGES, Writer
 from monitor.kafka.markers import Markers
-from monitor.metrics import Watch
+from monitor.metrics import KeyClock
 
 STEP_SECONDS = 0.1
 READ_BYTES = 4 << 20
@@ -35,10 +35,10 @@ class Lines(NamedTuple):
         return records.decode(self.values, self.numbers, config.source.type, None, self.times, config)
 
 
-def run(context: Context) -> None:
-    config, origin = context.config, context.config.source.type
-    watch = Watch(Engine(config, context.baseline), config)
-    outbox = Outbox(context, origin)
+def run(runtime: Runtime) -> None:
+    config, origin = runtime.config, runtime.config.source.type
+    clock = KeyClock(Engine(config, runtime.baseline), config)
+    outbox = Outbox(runtime, origin)
     with ExitStack() as stack:
         writer = _open_writer(config, stack)
 
@@ -49,19 +49,19 @@ def run(context: Context) -> None:
                     writer.commit(outbox.messages[start : start + TRANSACTION_MESSAGES])
             outbox.sent()
 
-        context.board.keys.watches = [watch]
-        context.board.problem = None
+        runtime.board.keys.clocks = [clock]
+        runtime.board.problem = None
         log.info("reading %s", "the demo source" if origin == "demo" else "standard input")
         for arrived in lines(config):
             if arrived.values:
                 batches, rejections = arrived.decode(config)
-                outbox.add(context.process(watch, batches), rejections, arrived.values, arrived.numbers)
+                outbox.add(runtime.process(clock, batches), rejections, arrived.values, arrived.numbers)
                 send()
-            context.board.beat()
-            if context.stopping:
+            runtime.board.beat()
+            if runtime.stopping:
                 break
-        with context.board.keys.lock:
-            outbox.add([watch.engine.finish()])
+        with runtime.board.keys.lock:
+            outbox.add([clock.engine.finish()])
         send()
 
 

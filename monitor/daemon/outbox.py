@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from monitor.batch import Rejection
-from monitor.daemon.context import Context, log
+from monitor.daemon.runtime import Runtime, log
 from monitor.engine import Outcome
 from monitor.events import Event, encode, printable
 from monitor.kafka.guards import MESSAGE_BYTES, Message
@@ -16,9 +16,9 @@ from monitor.kafka.guards import MESSAGE_BYTES, Message
 class Outbox:
     """Belongs to one source: a topic's partition, standard input or the demo."""
 
-    def __init__(self, context: Context, origin: str, partition: int | None = None) -> None:
-        self._context, self._origin, self._partition = context, origin, partition
-        self._topics = context.config.events
+    def __init__(self, runtime: Runtime, origin: str, partition: int | None = None) -> None:
+        self._runtime, self._origin, self._partition = runtime, origin, partition
+        self._topics = runtime.config.events
         self._events: list[Event] = []
         self._rejections: list[Rejection] = []
         self.messages: list[Message] = []
@@ -38,10 +38,10 @@ class Outbox:
         for outcome in outcomes:
             events += outcome.events
             rejections += outcome.rejections
-            self._context.board.evicted.inc(len(outcome.evicted))
+            self._runtime.board.evicted.inc(len(outcome.evicted))
             for notice in outcome.notices:
-                self._context.tell(logging.INFO, "notices", notice)
-        self._context.board.messages.inc(len(values))
+                self._runtime.tell(logging.INFO, "notices", notice)
+        self._runtime.board.messages.inc(len(values))
         self._events += events
         self._rejections += rejections
         if topic := self._topics.topic:
@@ -81,8 +81,8 @@ class Outbox:
             log.warning("CHANGE %s", printable(event.summary))
         for rejection in self._rejections:
             text = f"rejected {self._place(rejection)} ({rejection.reason}): {rejection.detail}"
-            self._context.tell(logging.WARNING, f"rejections for {rejection.reason}", text)
-        self._context.board.events.inc(len(self._events))
+            self._runtime.tell(logging.WARNING, f"rejections for {rejection.reason}", text)
+        self._runtime.board.events.inc(len(self._events))
         for reason, count in Counter(rejection.reason for rejection in self._rejections).items():
-            self._context.board.rejected.labels(reason).inc(count)
+            self._runtime.board.rejected.labels(reason).inc(count)
         self._events, self._rejections, self.messages = [], [], []

@@ -14,8 +14,8 @@ from typing import Any
 
 from kafka.structs import OffsetAndMetadata
 
-from monitor.daemon.context import Context, log
 from monitor.daemon.outbox import Outbox
+from monitor.daemon.runtime import Runtime, log
 from monitor.engine import DamagedSnapshot, Engine, NewerSnapshot, Outcome
 from monitor.errors import RunError
 from monitor.events import printable
@@ -23,7 +23,7 @@ from monitor.kafka.changelog import Changelog
 from monitor.kafka.guards import Message
 from monitor.kafka.history import name
 from monitor.kafka.messages import Messages
-from monitor.metrics import Watch
+from monitor.metrics import KeyClock
 
 # A round of snapshots begins when replaying would cost several times what the round does.
 ROUND_RECORDS_PER_KEY = 300
@@ -32,11 +32,11 @@ REPLAY_MARK = "shiftwatch-replay-from="
 
 
 class Partition:
-    def __init__(self, context: Context, source: Any, engine: Engine, changelog: Changelog) -> None:
-        self._context, self._changelog = context, changelog
+    def __init__(self, runtime: Runtime, source: Any, engine: Engine, changelog: Changelog) -> None:
+        self._runtime, self._changelog = runtime, changelog
         self.source, self.engine = source, engine
-        self.watch = Watch(engine, context.config)
-        self.outbox = Outbox(context, source.topic, source.partition)
+        self.clock = KeyClock(engine, runtime.config)
+        self.outbox = Outbox(runtime, source.topic, source.partition)
         self.next = 0  # The offset to read.
         self.committed: Any = None  # What the broker holds for the group.
         self._muted_below = 0
@@ -76,7 +76,7 @@ class Partition:
         self._replay_from = self._round_offset = self.next
 
     def _restore_key(self, key: str, snapshot: bytes, same_topic: bool) -> None:
-        board, place = self._context.board, f"{name(self.source)}, key {printable(key)}"
+        board, place = self._runtime.board, f"{name(self.source)}, key {printable(key)}"
         board.beat()
         try:
             with board.keys.lock:
@@ -84,7 +84,7 @@ class Partition:
         except NewerSnapshot as error:
             raise RunError(f"{place}: {error}") from None
         except DamagedSnapshot as error:
-            self._context.tell(
+            self._runtime.tell(
                 logging.ERROR, "damaged snapshots", f"{place}: {error}; the key warms up again"
             )
             board.damaged.inc()
@@ -92,7 +92,7 @@ class Partition:
             self._changed.add(key)
             return
         for notice in notices:
-            self._context.tell(logging.WARNING, "notices of dropped state", notice)
+            self._runtime.tell(logging.WARNING, "notices of dropped state", notice)
             self._changed.add(key)
         if not same_topic and key in self.engine.trackers:
             self.engine.trackers[key].position = -1
@@ -115,9 +115,9 @@ class Partition:
 
     def _report_loss(self, start: int, end: int, how: str) -> None:
         text = f"{name(self.source)}: {end - start} offsets, from {start} to {end - 1}, {how}"
-        self._context.tell(logging.ERROR, "lost offsets", text)
-        self._context.board.lost.inc(end - start)
-        self._context.board.last_loss.set_to_current_time()
+        self._runtime.tell(logging.ERROR, "lost offsets", text)
+        self._runtime.board.lost.inc(end - start)
+        self._runtime.board.last_loss.set_to_current_time()
 
     def feed(self, messages: Messages) -> int:
         """Returns the number of records."""
@@ -128,8 +128,8 @@ class Partition:
     def _apply(self, messages: Messages, *, muted: bool) -> int:
         if not messages.offsets:
             return 0
-        batches, rejections = messages.decode(self.source, self._context.config)
-        outcomes = self._context.process(self.watch, batches)
+        batches, rejections = messages.decode(self.source, self._runtime.config)
+        outcomes = self._runtime.process(self.clock, batches)
         self._note(outcomes)
         if not muted:
             self.outbox.add(outcomes, rejections, messages.values, messages.offsets)
@@ -141,7 +141,7 @@ class Partition:
     def collect_evictions(self) -> None:
         """The limits hold for the whole process, so another partition's engine may evict our keys."""
         outcome = self.engine.drain()
-        self.watch.note(outcome, time.time())
+        self.clock.note(outcome, time.time())
         self._note([outcome])
         self.outbox.add([outcome])
 
@@ -177,7 +177,7 @@ class Partition:
     def _round_is_due(self) -> bool:
         enough = max(ROUND_RECORDS_AT_LEAST, ROUND_RECORDS_PER_KEY * len(self._changed))
         age = time.monotonic() - self._round_began
-        return self._records_since_round >= enough or age >= self._context.config.state.snapshot_every
+        return self._records_since_round >= enough or age >= self._runtime.config.state.snapshot_every
 
     def offset(self, owner: str) -> Any:
         """What to commit. It names the owner, who can then tell whether anyone else has had the partition."""

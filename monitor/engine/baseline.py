@@ -13,7 +13,7 @@ from monitor.records.schema import Schema
 from monitor.records.selection import ONLY_KEY
 
 
-class Baseline:
+class PinnedBaseline:
     """If the rows have the key field, each key has its own. Otherwise they serve every key."""
 
     def __init__(self, batch: Batch, config: Config) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from monitor.batch import Batch, Reason, Rejection
 from monitor.config import Config
-from monitor.engine.baseline import Baseline
+from monitor.engine.baseline import PinnedBaseline
 from monitor.events import Event, Line, Offset, printable
 from monitor.records.selection import unmatched
 
@@ -21,7 +21,7 @@ class Outcome:
 
 
 class Context:
-    def __init__(self, config: Config, baseline: Baseline | None) -> None:
+    def __init__(self, config: Config, baseline: PinnedBaseline | None) -> None:
         self.config, self.baseline = config, baseline
         self.outcome = Outcome()
         self.found: list[tuple[float, Event]] = []  # With their places, for sorting.

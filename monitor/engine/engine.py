@@ -9,7 +9,7 @@ import numpy as np
 from monitor.batch import Batch, Column
 from monitor.config import Config
 from monitor.engine import snapshot
-from monitor.engine.baseline import Baseline
+from monitor.engine.baseline import PinnedBaseline
 from monitor.engine.context import Context, Outcome
 from monitor.engine.tracker import Tracker
 from monitor.engine.watch import new_detector, observations_between_alarms
@@ -34,7 +34,7 @@ class Engine:
         self.config, self._peers = config, peers
         self.trackers: dict[str, Tracker] = {}
         self._young: dict[str, Tracker] = {}  # The trackers that have no detector yet.
-        self._context = Context(config, None if baseline is None else Baseline(baseline, config))
+        self._context = Context(config, None if baseline is None else PinnedBaseline(baseline, config))
         self._admit = self._make_room  # One bound method serves all trackers.
         _check_detection(config, self._context.baseline)
 
@@ -142,7 +142,7 @@ def _note_arrivals(trackers: list[Tracker], times: Column, bounds: Column) -> No
             tracker.longest_gap = gap
 
 
-def _check_detection(config: Config, baseline: Baseline | None) -> None:
+def _check_detection(config: Config, baseline: PinnedBaseline | None) -> None:
     """Let the detector refuse a setting now, and not when the first key has warmed up."""
     place, every = "detection", observations_between_alarms(config.detection, None)
     try:

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from monitor.errors import InputError
 from monitor.files.streams import BLOCK_SIZE, seekable
-from monitor.files.tables import Table
+from monitor.files.tables import Draft
 
 
-def read_parquet(stream: io.BufferedReader, origin: str) -> Iterator[Table]:
+def read_parquet(stream: io.BufferedReader, origin: str) -> Iterator[Draft]:
     from pyarrow import parquet
 
     with seekable(stream) as source:
@@ -29,11 +29,11 @@ def read_parquet(stream: io.BufferedReader, origin: str) -> Iterator[Table]:
             cells = pa.table(batch)
             while any(pa.types.is_struct(kind) for kind in cells.schema.types):
                 cells = cells.flatten()
-            yield Table.of(origin, np.arange(first, first + len(cells)), cells)
+            yield Draft.of(origin, np.arange(first, first + len(cells)), cells)
             first += len(cells)
 
 
-def read_npy(stream: io.BufferedReader, origin: str) -> Iterator[Table]:
+def read_npy(stream: io.BufferedReader, origin: str) -> Iterator[Draft]:
     with seekable(stream) as source:
         try:
             old = np.lib.format.read_magic(source) == (1, 0)
@@ -61,7 +61,7 @@ def read_npy(stream: io.BufferedReader, origin: str) -> Iterator[Table]:
             named = {f"column{c}": column for c, column in enumerate(columns, 1)}
             named = {name: columns[0][name] for name in dtype.names or ()} or named
             cells = {name: _arrow(column) for name, column in named.items()}
-            yield Table.of(origin, np.arange(first, first + count) + 1, pa.table(cells))
+            yield Draft.of(origin, np.arange(first, first + count) + 1, pa.table(cells))
 
 
 def _arrow(column: np.ndarray) -> pa.Array:

@@ -15,10 +15,10 @@ from monitor.errors import InputError
 from monitor.files.layout import Layout, find_layout
 from monitor.files.options import Dialect, Listener
 from monitor.files.streams import Lines
-from monitor.files.tables import Table
+from monitor.files.tables import Draft
 
 
-def read_delimited(lines: Lines, dialect: Dialect, listener: Listener) -> Iterator[Table]:
+def read_delimited(lines: Lines, dialect: Dialect, listener: Listener) -> Iterator[Draft]:
     if "\0" in lines.head[:8]:
         raise InputError(
             f"{lines.origin} is not CSV, TSV, JSON Lines, Parquet or .npy. For text, give --encoding"
@@ -69,16 +69,16 @@ def _parse_regular(block: bytes, layout: Layout) -> pa.Table | None:
         return None
 
 
-def _without_empty_rows(origin: str, lines: Column, cells: pa.Table) -> Table:
+def _without_empty_rows(origin: str, lines: Column, cells: pa.Table) -> Draft:
     filled = np.zeros(len(cells), bool)
     for column in cells.columns:
         filled |= np.asarray(pc.binary_length(pc.ascii_trim_whitespace(column))) > 0
         if filled.all():
-            return Table.of(origin, lines, cells)
-    return Table.of(origin, lines[filled], cells.filter(filled))
+            return Draft.of(origin, lines, cells)
+    return Draft.of(origin, lines[filled], cells.filter(filled))
 
 
-def _parse_irregular(block: str, first: int, lines: Lines, layout: Layout, listener: Listener) -> Table:
+def _parse_irregular(block: str, first: int, lines: Lines, layout: Layout, listener: Listener) -> Draft:
     """The careful way, for empty rows, comments, ragged rows and line breaks within quotes."""
     own = [line + "\n" for line in block.split("\n")[:-1]]
     line, width = first, len(layout.names)
@@ -107,4 +107,4 @@ def _parse_irregular(block: str, first: int, lines: Lines, layout: Layout, liste
         rows.append(row[:width] + [""] * (width - len(row)))
         numbers.append(line)
     columns = [pa.array([row[c] or None for row in rows], pa.string()) for c in range(width)]
-    return Table.of(lines.origin, np.array(numbers, np.int64), pa.table(columns, layout.names))
+    return Draft.of(lines.origin, np.array(numbers, np.int64), pa.table(columns, layout.names))

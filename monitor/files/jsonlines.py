@@ -13,7 +13,7 @@ from monitor.files.batches import take
 from monitor.files.cells import names_time
 from monitor.files.options import Listener
 from monitor.files.streams import Lines
-from monitor.files.tables import Table
+from monitor.files.tables import Draft
 from monitor.records.values import label
 
 
@@ -22,7 +22,7 @@ def is_json(head: str) -> bool:
     return bool(re.match(r'\s*+(.*\n){0,3}?\s*+\[?\s*+\{\s*+"', head))
 
 
-def read_json_lines(lines: Lines, config: Config, listener: Listener) -> Iterator[Table]:
+def read_json_lines(lines: Lines, config: Config, listener: Listener) -> Iterator[Draft]:
     if re.match(r"\s*+([\[{] *\n|\[\{.*, *\n)", lines.head):
         raise InputError(f"{lines.origin} is JSON spread over lines. Put one record on a line: jq -c '.[]'")
     for first, block in lines:
@@ -41,4 +41,4 @@ def read_json_lines(lines: Lines, config: Config, listener: Listener) -> Iterato
                     and not records.time_field(take(batch, slice(9)), config)
                 ):
                     columns[name] = pa.array(map(label, column), pa.string())
-            yield Table(batch.origin, batch.positions, columns)
+            yield Draft(batch.origin, batch.positions, columns)

@@ -14,7 +14,7 @@ from monitor.files.delimited import read_delimited
 from monitor.files.jsonlines import is_json, read_json_lines
 from monitor.files.options import Dialect, Listener
 from monitor.files.streams import Lines, name_of, open_bytes
-from monitor.files.tables import Converter, Table
+from monitor.files.tables import Converter, Draft
 from monitor.records.selection import check_names, unmatched
 
 
@@ -54,7 +54,7 @@ def _without_fields(config: Config) -> Config:
     )
 
 
-def _renamed(table: Table, names: list[str]) -> Table:
+def _renamed(table: Draft, names: list[str]) -> Draft:
     return replace(table, columns=dict(zip(names, table.columns.values(), strict=True)))
 
 
@@ -66,7 +66,7 @@ class _Files:
         self._spellings = {name.casefold(): name for name in spellings}
         self._seen: dict[str, None] = {}
 
-    def tables(self, path: str) -> Iterator[Table]:
+    def tables(self, path: str) -> Iterator[Draft]:
         origin = name_of(path)
         with open_bytes(path, self._listener.advance) as stream:
             if stream.peek().startswith(b"PAR1"):
@@ -87,7 +87,7 @@ class _Files:
         for complaint in unmatched("ignore", records.ignore, self._seen):
             self._listener.note(complaint)  # One config may serve many files.
 
-    def _matched(self, tables: Iterable[Table]) -> Iterator[Table]:
+    def _matched(self, tables: Iterable[Draft]) -> Iterator[Draft]:
         """The tables of a file whose columns are known from its start."""
         names = None
         for table in tables:
@@ -95,11 +95,11 @@ class _Files:
             if len(table.lines):
                 yield _renamed(table, names)
 
-    def _respelt(self, table: Table) -> list[str]:
+    def _respelt(self, table: Draft) -> list[str]:
         names = [self._spellings.get(name.casefold(), name) for name in table.columns]
         return names if len(set(names)) == len(names) else list(table.columns)  # Its own may differ in case.
 
-    def _match(self, table: Table) -> list[str]:
+    def _match(self, table: Draft) -> list[str]:
         if len(table.columns) > self._config.limits.fields:
             raise InputError(f"{table.origin} has {len(table.columns):,} columns, more than limits.fields")
         names = self._respelt(table)

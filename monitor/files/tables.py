@@ -24,7 +24,7 @@ MOST_WAITING = 64
 
 
 @dataclass(frozen=True)
-class Table:
+class Draft:
     """A batch in the making: a column is finished if it is NumPy's, and still to be read if Arrow's."""
 
     origin: str
@@ -45,12 +45,12 @@ class Converter:
         self._readers: dict[str, ColumnReader] = {}
         self._marks: set[str] = set()
 
-    def batches(self, tables: Iterable[Table]) -> Iterator[Batch]:
-        waiting: deque[Table] = deque()
+    def batches(self, tables: Iterable[Draft]) -> Iterator[Batch]:
+        waiting: deque[Draft] = deque()
         question = None
         for table in tables:
             columns = {name: self._study(table, name) for name in table.columns}
-            waiting.append(Table(table.origin, table.lines, columns))
+            waiting.append(Draft(table.origin, table.lines, columns))
             question = next(self._questions(), None)
             if len(waiting) > MOST_WAITING:
                 break
@@ -74,7 +74,7 @@ class Converter:
         usual = [other for other in times if names_time(other, self._config)]
         return name in ([records.time] if records.time else usual or times)
 
-    def _study(self, table: Table, name: str) -> Any:
+    def _study(self, table: Draft, name: str) -> Any:
         cells = table.columns[name]
         if isinstance(cells, np.ndarray):
             return cells
@@ -91,7 +91,7 @@ class Converter:
             self._readers[name] = ColumnReader(name, self._config, self._dialect, self._marks)
         return self._readers[name].study(cells, table.origin, table.lines)
 
-    def _convert(self, table: Table) -> Batch:
+    def _convert(self, table: Draft) -> Batch:
         columns, strays = dict(table.columns), list[int]()
         for name, cells in table.columns.items():
             if not isinstance(cells, np.ndarray):
@@ -101,7 +101,7 @@ class Converter:
         batch = Batch(table.origin, table.lines, columns)
         return take(batch, np.delete(np.arange(len(batch)), strays)) if strays else batch
 
-    def _strays(self, table: Table, cells: pa.Array, timeless: Column) -> Iterator[int]:
+    def _strays(self, table: Draft, cells: pa.Array, timeless: Column) -> Iterator[int]:
         """The rows with a word for a time: totals and repeated headers. A damaged time only is reported."""
         for row in np.flatnonzero(timeless & np.asarray(cells.is_valid())):
             text, place = cells[row].as_py(), f"{table.origin}, line {table.lines[row]}"

@@ -10,7 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from monitor.engine import Tracker
-from monitor.metrics.watch import Watch
+from monitor.metrics.clock import KeyClock
 
 STATES = ("watching", "warming", "stale")  # A key on several partitions is in the first that any of them is.
 SERIES = {
@@ -72,7 +72,7 @@ class Key(NamedTuple):
 class KeyCollector(Collector):
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self.watches: Sequence[Watch] = ()
+        self.clocks: Sequence[KeyClock] = ()
         self.lock = threading.Lock()  # Held by whoever reads or changes the engines.
 
     def collect(self) -> Iterator[Metric]:
@@ -107,10 +107,10 @@ class KeyCollector(Collector):
     def _keys(self) -> list[Key]:
         now = time.time()
         keys: dict[str, Key] = {}
-        for watch in self.watches:
-            for name, tracker in watch.engine.trackers.items():
+        for clock in self.clocks:
+            for name, tracker in clock.engine.trackers.items():
                 key = Key(
-                    name, watch.alarm(name, now), watch.state(name, now), watch.last_record(name), [tracker]
+                    name, clock.alarm(name, now), clock.state(name, now), clock.last_record(name), [tracker]
                 )
                 keys[name] = keys[name].merge(key) if name in keys else key
         return list(keys.values())

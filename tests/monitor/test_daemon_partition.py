@@ -7,8 +7,8 @@ import pytest
 from kafka import TopicPartition
 
 from monitor.config import load
-from monitor.daemon.context import Context
 from monitor.daemon.partition import Partition
+from monitor.daemon.runtime import Runtime
 from monitor.engine import Engine
 from monitor.kafka.changelog import Changelog
 from monitor.kafka.messages import Messages
@@ -22,7 +22,7 @@ SOURCE = TopicPartition("source", 0)
 def restored(state=(), committed=None, **settings):
     config = load(None, {"records.key": "service", "events.topic": "events", **settings})
     partition = Partition(
-        Context(config, None), SOURCE, Engine(config), Changelog("state", "g", SOURCE, "id")
+        Runtime(config, None), SOURCE, Engine(config), Changelog("state", "g", SOURCE, "id")
     )
     partition.restore([SimpleNamespace(**message._asdict()) for message in state], committed, 0)
     return partition

@@ -8,7 +8,7 @@ from prometheus_client import generate_latest
 
 from monitor.config import load
 from monitor.engine import Engine
-from monitor.metrics import Board, Watch, serving
+from monitor.metrics import Board, KeyClock, serving
 from monitor.records import decode
 from tests.servers.process import NotInstalled, get, program
 from tests.servers.telemetry import telemetry
@@ -19,13 +19,13 @@ DOCS = Path(__file__).parents[2] / "docs" / "metrics.md"
 def watching(messages, gap=1.0, **settings):
     """A board whose engine has just read the last of these messages, which came `gap` seconds apart."""
     config = load(None, {"records.key": "service", **settings})
-    board, watch, now = Board(config), Watch(Engine(config), config), time.time()
+    board, clock, now = Board(config), KeyClock(Engine(config), config), time.time()
     times = [now - gap * age for age in reversed(range(len(messages)))]
     [batch], _ = decode([value for _, value in messages], range(len(messages)), "test", 0, times, config)
-    watch.note(watch.engine.process(batch), now)
-    board.keys.watches = [watch]
+    clock.note(clock.engine.process(batch), now)
+    board.keys.clocks = [clock]
     board.lag.labels("test", 0).set(0)
-    return board, watch, now
+    return board, clock, now
 
 
 def test_the_docs_list_exactly_the_metrics_and_their_labels():
@@ -61,8 +61,8 @@ def test_a_key_beyond_the_cap_gets_series_with_its_first_alarm():
 
 
 def test_the_alarm_is_held_for_five_minutes():
-    _, watch, now = watching(telemetry([300], 400))
-    assert [watch.alarm("s0", now + later) for later in (0, 299, 301)] == [True, True, False]
+    _, clock, now = watching(telemetry([300], 400))
+    assert [clock.alarm("s0", now + later) for later in (0, 299, 301)] == [True, True, False]
 
 
 @pytest.mark.parametrize(
@@ -79,8 +79,8 @@ def test_the_alarm_is_held_for_five_minutes():
     ],
 )
 def test_a_key_is_stale_only_by_its_own_pace(count, gap, silence, state):
-    _, watch, now = watching(telemetry([999], count), gap)
-    assert watch.state("s0", now + silence) == state
+    _, clock, now = watching(telemetry([999], count), gap)
+    assert clock.state("s0", now + silence) == state
 
 
 def test_healthz_fails_when_the_loop_is_stuck(monkeypatch):

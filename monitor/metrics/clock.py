@@ -8,7 +8,7 @@ GAPS_TO_LEARN = 10
 STALE_GAPS = 4
 
 
-class Watch:
+class KeyClock:
     def __init__(self, engine: Engine, config: Config) -> None:
         self.engine = engine
         self._settings = config.metrics

@@ -11,14 +11,14 @@ from monitor.config import Config
 from monitor.engine import Outcome
 from monitor.errors import InputError
 from monitor.events import printable
-from monitor.metrics import Board, Watch
+from monitor.metrics import Board, KeyClock
 
 LINES_PER_MINUTE = 10
 
 log = logging.getLogger("shiftwatch")
 
 
-class Context:
+class Runtime:
     def __init__(self, config: Config, baseline: Batch | None) -> None:
         self.config = config
         self.baseline = baseline
@@ -28,7 +28,7 @@ class Context:
         self._lines: Counter[str] = Counter()
         self._minute_ends = 0.0
 
-    def process(self, watch: Watch, batches: Sequence[Batch]) -> list[Outcome]:
+    def process(self, clock: KeyClock, batches: Sequence[Batch]) -> list[Outcome]:
         if batches and not self._names_checked:
             self._names_checked = True
             try:
@@ -36,9 +36,9 @@ class Context:
             except InputError as error:  # The field may yet appear.
                 log.warning("%s", printable(str(error)))
         with self.board.keys.lock:
-            outcomes = [watch.engine.process(batch) for batch in batches]
+            outcomes = [clock.engine.process(batch) for batch in batches]
             for outcome in outcomes:
-                watch.note(outcome, time.time())
+                clock.note(outcome, time.time())
         self.board.beat()
         return outcomes
 
