@@ -17,7 +17,7 @@ from pathlib import Path
 from tests.servers import faulty
 from tests.servers.daemon import SHIFTWATCH, Daemon, kafka_settings
 from tests.servers.firehose import Firehose, pack
-from tests.servers.kafka import Broker
+from tests.servers.kafka import REPLICATED, Broker
 from tests.servers.process import wait_until
 from tests.servers.telemetry import NO_DIFFERENCES, Noise, differences, pieces, published, replayed, telemetry
 
@@ -46,6 +46,11 @@ class Trial:
             firehose.send(pack(messages))
         self.sent += len(messages)
 
+    def produce(self, messages):
+        """Slower than `send`, but follows the leaders."""
+        self.broker.produce(self.topic, messages)
+        self.sent += len(messages)
+
     def catch_up(self, slack=0):
         wait_until(lambda: self.broker.committed(self.topic) >= self.sent - slack, "the daemons", 300)
 
@@ -58,7 +63,9 @@ class Trial:
         )
         tracebacks = sum("Traceback" in daemon.log for daemon in self.daemons)
         complete = len({event["key"] for event in expected}) == keys
-        return f"{text}; {tracebacks} tracebacks", found == NO_DIFFERENCES and complete and not tracebacks
+        repairs = sum(daemon.log.count("; wrote its") for daemon in self.daemons)
+        text += f"; {tracebacks} tracebacks; {repairs} missing markers written"
+        return text, found == NO_DIFFERENCES and complete and not tracebacks
 
 
 def changing(keys, length=700):
@@ -68,9 +75,9 @@ def changing(keys, length=700):
 
 
 def chaos(trial, rng):
-    """1,000 keys; joins and leaves, 20 kills, a broker restart, a frozen instance (0 lost, 0 doubled)"""
+    """1,000 keys; joins and leaves, 20 kills, two broker restarts, a frozen instance (0 lost, 0 doubled)"""
     messages = changing(1000)
-    acts = ["kill"] * KILLS + ["join", "leave"] * 2 + ["restart", "freeze"]
+    acts = ["kill"] * KILLS + ["join", "leave"] * 2 + ["restart", "crash", "freeze"]
     rng.shuffle(acts)
 
     def start():
@@ -90,8 +97,8 @@ def chaos(trial, rng):
             running.remove(victim)
         if act in ("kill", "join") or len(running) < 2:
             running.append(start())
-        if act == "restart":
-            trial.broker.shut_down()
+        if act in ("restart", "crash"):
+            trial.broker.shut_down() if act == "restart" else trial.broker.stop()
             trial.broker.start()
             wait_until(lambda: trial.broker.committed(trial.topic), "the group's coordinator")
         if act == "freeze":
@@ -128,6 +135,29 @@ def faults(trial, rng):
     trial.start(**settings)
     trial.send(messages[-6_000:])
     return trial.verdict(messages, 100)
+
+
+def replicated(trial, rng):
+    """Three brokers; two of them in turn are restarted, then killed, under load (0 lost, 0 doubled)"""
+    messages = changing(100)
+    with ExitStack() as stack:
+        first = stack.enter_context(Broker(trial.folder / "replicated", REPLICATED))
+        peers = [stack.enter_context(first.peer(node)) for node in (2, 3)]
+        trial = Trial(first, trial.folder, stack)
+        for daemon in trial.start(), trial.start(state={"snapshot_every": "1s"}):
+            daemon.wait_ready()
+        trial.produce(messages[:26_000])
+        rest = iter(pieces(messages[26_000:], 12))
+        for peer, stop in itertools.product(peers, (Broker.shut_down, Broker.stop)):
+            trial.produce(next(rest))
+            time.sleep(rng.uniform(0, 0.3))
+            stop(peer)
+            trial.produce(next(rest))
+            trial.catch_up()
+            peer.start()
+            trial.produce(next(rest))
+            first.balance()
+        return trial.verdict(messages, 100)
 
 
 def send_noise(trial, noise, keys, rounds):
@@ -216,7 +246,7 @@ def malformed(trial, rng):
     return text, same and counted == letters == 100_000 and daemon.child.poll() is None
 
 
-PARTS = {part.__name__: part for part in (chaos, faults, memory, takeover, malformed)}
+PARTS = {part.__name__: part for part in (chaos, faults, replicated, memory, takeover, malformed)}
 
 
 def main():

@@ -16,7 +16,8 @@ from kafka.admin import (
     ResourceType,
     UserScramCredentialUpsertion,
 )
-from kafka.errors import RetriableError
+from kafka.errors import KafkaError, RetriableError
+from kafka.protocol.admin import ElectionType
 
 from tests.servers.process import Process, free_port, program, wait_until
 
@@ -52,6 +53,16 @@ SETTINGS = {
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
     "log.cleaner.backoff.ms": 500,
     "broker.heartbeat.interval.ms": 500,
+}
+REPLICATED = {
+    "default.replication.factor": 3,
+    "min.insync.replicas": 2,
+    "offsets.topic.replication.factor": 3,
+    "offsets.topic.num.partitions": 6,
+    "transaction.state.log.replication.factor": 3,
+    "transaction.state.log.min.isr": 2,
+    "transaction.state.log.num.partitions": 6,
+    "broker.session.timeout.ms": 3000,
 }
 
 
@@ -138,6 +149,21 @@ class Broker(Process):
             topic = (places if nodes else {"num_partitions": partitions}) | {"configs": configs or {}}
             admin.create_topics({name: topic}, wait_for_metadata=True)
         return name
+
+    def balance(self):
+        """Waits until every replica has caught up, and gives each partition back to its first broker."""
+
+        def balanced():
+            with self.admin() as admin, suppress(KafkaError):
+                admin.elect_leaders(ElectionType.PREFERRED, raise_errors=False)
+                return all(
+                    len(each["isr_nodes"]) == len(each["replica_nodes"])
+                    and each["leader_id"] == each["replica_nodes"][0]
+                    for topic in admin.describe_topics()
+                    for each in topic["partitions"]
+                )
+
+        wait_until(balanced, "the replicas")
 
     def create_user(self, name):
         """The options that log in as a new user, who is allowed nothing."""
