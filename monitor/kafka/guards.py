@@ -1,4 +1,4 @@
-"""The consumer group and the transactions, guarded against six defects of kafka-python 3.0.
+"""The consumer group and the transactions, guarded against seven defects of kafka-python 3.0.
 
 Each was reproduced against Kafka 4.4:
 
@@ -8,6 +8,7 @@ Each was reproduced against Kafka 4.4:
 4. A consumer that has left its group reports generation -1, which the broker does not fence.
 5. An empty control batch, which compaction leaves behind, crashes a read_committed consumer.
 6. A join that completes between two polls is thrown away and begun again.
+7. A wait that times out, as most polls do, leaves a cycle that holds its callers' frames, and so their messages.
 """
 
 import threading
@@ -24,6 +25,7 @@ from kafka.errors import (
     NoOffsetForPartitionError,
     OffsetOutOfRangeError,
 )
+from kafka.net.selector import NetworkSelector
 from kafka.structs import MemberState
 
 from monitor.kafka.clients import Cluster
@@ -39,6 +41,16 @@ _contains_abort_marker = Fetcher.PartitionRecords._contains_abort_marker
 Fetcher.PartitionRecords._contains_abort_marker = (  # Defect 5.
     lambda self, batch: batch.records_count > 0 and _contains_abort_marker(self, batch)
 )
+
+
+def _run(*arguments: Any, run: Any = NetworkSelector.run) -> Any:
+    try:
+        return run(*arguments)
+    except KafkaTimeoutError as error:  # A future keeps this one, and the frames keep the future.
+        raise type(error)(*error.with_traceback(None).args) from None
+
+
+NetworkSelector.run = _run  # Defect 7.
 
 
 class Message(NamedTuple):
