@@ -7,30 +7,34 @@ import argparse
 import itertools
 import random
 import re
+import shutil
 import signal
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from tests.servers import faulty
 from tests.servers.daemon import SHIFTWATCH, Daemon, kafka_settings
 from tests.servers.firehose import Firehose, pack
-from tests.servers.kafka import REPLICATED, Broker
+from tests.servers.kafka import REPLICATED, Broker, classpath
 from tests.servers.process import wait_until
 from tests.servers.telemetry import NO_DIFFERENCES, Noise, differences, pieces, published, replayed, telemetry
 
 PARTITIONS = 6
 KILLS = 20
-FLAT = 1.1  # Memory counts as flat while it stays within this factor.
+PATIENT = {"session_timeout_ms": 15_000, "transaction_timeout_ms": 15_000}  # The defaults.
+FLAT = 1.05  # Memory counts as flat while it stays within this factor.
 
 
 class Trial:
     """A topic, and the daemons that read it."""
 
-    def __init__(self, broker, folder, stack):
-        self.broker, self.folder, self._stack = broker, folder, stack
+    def __init__(self, broker, peers, folder, stack):
+        self.broker, self.peers, self.folder, self._stack = broker, peers, folder, stack
         self.topic = broker.create_topic(PARTITIONS)
         self.daemons = []
         self.sent = 0
@@ -140,24 +144,20 @@ def faults(trial, rng):
 def replicated(trial, rng):
     """Three brokers; two of them in turn are restarted, then killed, under load (0 lost, 0 doubled)"""
     messages = changing(100)
-    with ExitStack() as stack:
-        first = stack.enter_context(Broker(trial.folder / "replicated", REPLICATED))
-        peers = [stack.enter_context(first.peer(node)) for node in (2, 3)]
-        trial = Trial(first, trial.folder, stack)
-        for daemon in trial.start(), trial.start(state={"snapshot_every": "1s"}):
-            daemon.wait_ready()
-        trial.produce(messages[:26_000])
-        rest = iter(pieces(messages[26_000:], 12))
-        for peer, stop in itertools.product(peers, (Broker.shut_down, Broker.stop)):
-            trial.produce(next(rest))
-            time.sleep(rng.uniform(0, 0.3))
-            stop(peer)
-            trial.produce(next(rest))
-            trial.catch_up()
-            peer.start()
-            trial.produce(next(rest))
-            first.balance()
-        return trial.verdict(messages, 100)
+    for daemon in trial.start(), trial.start(state={"snapshot_every": "1s"}):
+        daemon.wait_ready()
+    trial.produce(messages[:26_000])
+    rest = iter(pieces(messages[26_000:], 12))
+    for peer, stop in itertools.product(trial.peers, (Broker.shut_down, Broker.stop)):
+        trial.produce(next(rest))
+        time.sleep(rng.uniform(0, 0.3))
+        stop(peer)
+        trial.produce(next(rest))
+        trial.catch_up()
+        peer.start()
+        trial.produce(next(rest))
+        trial.broker.balance()
+    return trial.verdict(messages, 100)
 
 
 def send_noise(trial, noise, keys, rounds):
@@ -176,11 +176,7 @@ def send_noise(trial, noise, keys, rounds):
 
 def memory(trial, rng):
     """10,000 keys, 8 fields: under 1.5 GB, and flat over ten times the records and under churning keys"""
-    daemon, noise, sizes = (
-        trial.start(kafka={"session_timeout_ms": 15_000, "transaction_timeout_ms": 15_000}),
-        Noise(),
-        [],
-    )
+    daemon, noise, sizes = trial.start(kafka=PATIENT), Noise(), []
 
     def measure():
         sizes.append(daemon.metric("process_resident_memory_bytes") / 1e9)
@@ -197,11 +193,8 @@ def memory(trial, rng):
         trial.catch_up()
         if flood in (2, 10):
             measure()
-    peak = (
-        int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{daemon.child.pid}/status").read_text())[1])
-        * 1024
-        / 1e9
-    )
+    status = Path(f"/proc/{daemon.child.pid}/status").read_text()
+    peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e9
     watching, joins = daemon.metric("keys", state="watching"), daemon.log.count("assigned")
     text = (
         "{:.2f} GB after 2.5 million records, {:.2f} after 25 million, {:.2f} after 100,000 one-off keys, "
@@ -235,42 +228,48 @@ def malformed(trial, rng):
     kinds += [b'{"f0": 1}', b"[" * 2000, b'{"service": "s0", "f0": "high"}', b'{"a": "%s"}' % (b"x" * 5000)]
     places = [(rng.uniform(30_000, len(good)), (0, rng.choice(kinds))) for _ in range(100_000)]
     mixed = [message for _, message in sorted([*enumerate(good), *places], key=lambda pair: pair[0])]
-    daemon = trial.start(limits={"message_bytes": 4096}, events={"dead_letter_topic": f"{trial.topic}.dead"})
+    dead = f"{trial.topic}.dead"
+    daemon = trial.start(kafka=PATIENT, limits={"message_bytes": 4096}, events={"dead_letter_topic": dead})
     trial.send(mixed)
     text, same = trial.verdict(good, 100)
-    counted, letters = (
-        daemon.metric("rejected_records_total"),
-        len(trial.broker.consume(f"{trial.topic}.dead")),
-    )
+    letters, counted = len(trial.broker.consume(dead)), daemon.metric("rejected_records_total")
     text += f"; {counted:,.0f} counted, {letters:,} dead letters, {daemon.log.count('rejected')} log lines"
     return text, same and counted == letters == 100_000 and daemon.child.poll() is None
 
 
-PARTS = {part.__name__: part for part in (chaos, faults, replicated, memory, takeover, malformed)}
+# The longest come first, so that the two lanes end together.
+PARTS = {part.__name__: part for part in (memory, chaos, faults, replicated, malformed, takeover)}
+
+
+def attempt(part, seed):
+    """Runs a part on a broker of its own. If it fails, the logs are kept."""
+    folder = Path(tempfile.mkdtemp(prefix=f"soak-{part.__name__}-"))
+    with ExitStack() as stack:
+        broker = stack.enter_context(Broker(folder / "kafka", REPLICATED if part is replicated else {}))
+        peers = [stack.enter_context(broker.peer(node)) for node in (2, 3) if part is replicated]
+        try:
+            text, ok = part(Trial(broker, peers, folder, stack), random.Random(seed))
+        except (TimeoutError, ChildProcessError) as error:
+            text, ok = str(error), False
+    if ok:
+        shutil.rmtree(folder)
+    verdict = f"ok: {text}" if ok else f"FAILED: {text}\n    The logs are in {folder}"
+    print(f"{part.__doc__}\n    {verdict}", flush=True)
+    return ok
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--seed", type=int, default=0)
-    arguments, passed = parser.parse_args(), True
-    with tempfile.TemporaryDirectory() as folder, Broker(Path(folder) / "kafka") as broker:
-        for part in [PARTS[name] for name in arguments.parts or PARTS]:
-            print(part.__doc__, flush=True)
-            with ExitStack() as stack:
-                trial = Trial(broker, Path(folder), stack)
-                try:
-                    text, ok = part(trial, random.Random(arguments.seed))
-                except (TimeoutError, ChildProcessError) as error:
-                    text, ok = (
-                        "\n".join([str(error), *(daemon.log[-1500:] for daemon in trial.daemons[-3:])]),
-                        False,
-                    )
-            print(f"    {'ok' if ok else 'FAILED'}: {text}", flush=True)
-            passed &= ok
-            with broker.admin() as admin:  # Frees the disk.
-                admin.delete_topics([name for name in admin.list_topics() if name.startswith(trial.topic)])
-    sys.exit(not passed)
+    arguments = parser.parse_args()
+    parts, run = [PARTS[name] for name in arguments.parts or PARTS], partial(attempt, seed=arguments.seed)
+    classpath()  # Or both lanes would fetch the broker.
+    with ProcessPoolExecutor(2) as lanes:
+        results = list(lanes.map(run, [part for part in parts if part is not takeover]))
+    if takeover in parts:  # It is timed, so it runs alone.
+        results.append(run(takeover))
+    sys.exit(not all(results))
 
 
 if __name__ == "__main__":

@@ -1,8 +1,6 @@
 """The loop for Kafka: gather, process, commit. After any failure it starts over from what Kafka holds."""
 
-import functools
 import gc
-import itertools
 import math
 import time
 import uuid
@@ -13,8 +11,7 @@ from typing import Any
 from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError, LogTruncationError, OffsetOutOfRangeError
 
-from monitor import demo, records
-from monitor.config import Config
+from monitor.daemon.compiling import load_detectors
 from monitor.daemon.partition import Partition
 from monitor.daemon.runtime import Runtime, log
 from monitor.engine import Engine
@@ -60,15 +57,6 @@ def run(runtime: Runtime) -> None:
             time.sleep(0 if runtime.stopping else RETRY_SECONDS[min(failures, len(RETRY_SECONDS)) - 1])
 
 
-@functools.cache
-def _compile_detectors() -> None:
-    """Loading their machine code takes a second, and the first time much longer. No partition should wait."""
-    config = demo.configure(Config())
-    values = [value for _, value in itertools.islice(demo.records(0), 3_000)]  # Up to its first change.
-    batches, _ = records.decode(values, range(len(values)), "demo", None, None, config)
-    Engine(config).process(batches[0])
-
-
 class Session:
     """One set of Kafka clients, and the state of the partitions that the group has given us."""
 
@@ -79,7 +67,7 @@ class Session:
         self._topics = topics.require(self._admin, self._config.source.topics)
         topics.ensure_state(self._admin, cluster.state_topic, self._topics)
         outputs = topics.ensure_outputs(self._admin, self._config)
-        _compile_detectors()
+        load_detectors()
         self._markers = Markers(cluster, self._admin, [cluster.state_topic, *outputs])
         self._writer = stack.enter_context(closing(Writer(cluster, transactional_id, self._markers)))
         self._member = stack.enter_context(closing(Member(cluster, self._config.source.topics)))

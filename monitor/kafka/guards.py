@@ -8,7 +8,7 @@ Each was reproduced against Kafka 4.4:
 4. A consumer that has left its group reports generation -1, which the broker does not fence.
 5. An empty control batch, which compaction leaves behind, crashes a read_committed consumer.
 6. A join that completes between two polls is thrown away and begun again.
-7. A wait that times out, as most polls do, leaves a cycle that holds its callers' frames, and so their messages.
+7. A wait that times out, as most polls do, leaves a cycle that holds its callers and their messages.
 """
 
 import threading

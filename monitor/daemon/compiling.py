@@ -1,0 +1,45 @@
+"""Loads the detectors' machine code before a partition can be kept waiting for it."""
+
+import functools
+import itertools
+import subprocess
+import sys
+from typing import Any
+
+from numba.core import event
+
+from monitor import demo, records
+from monitor.config import Config
+from monitor.engine import Engine
+
+
+class NotCached(Exception):
+    pass
+
+
+class NoCompiling(event.Listener):
+    def on_start(self, _: Any) -> None:
+        raise NotCached
+
+    def on_end(self, _: Any) -> None:
+        pass
+
+
+@functools.cache
+def load_detectors() -> None:
+    """A child fills the cache if need be, since the compiler never gives back its 150 MB."""
+    try:
+        with event.install_listener("numba:compile", NoCompiling()):
+            _exercise()
+    except NotCached:
+        subprocess.run(
+            [sys.executable, "-P", "-c", f"import {__name__}; {__name__}._exercise()"], check=False
+        )
+        _exercise()
+
+
+def _exercise() -> None:
+    config = demo.configure(Config())
+    values = [value for _, value in itertools.islice(demo.records(0), 3_000)]  # Up to its first change.
+    batches, _ = records.decode(values, range(len(values)), "demo", None, None, config)
+    Engine(config).process(batches[0])
