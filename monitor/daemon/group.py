@@ -262,7 +262,8 @@ class Session:
         if self._partitions and self._member.holds():
             self._committed(next(iter(self._partitions)), self._cluster.options["request_timeout_ms"] / 1000)
             for source, end in self._consumer.end_offsets(list(self._partitions)).items():
-                self._board.lag.labels(*source).set(max(0, end - self._partitions[source].next))
+                # That end stops at the first open transaction, and would hide what waits behind it.
+                self._partitions[source].note_end(max(end, self._consumer.highwater(source) or 0))
         self._next_probe = time.monotonic() + PROBE_SECONDS
 
     def _check_topics(self) -> None:

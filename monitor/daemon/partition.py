@@ -8,6 +8,7 @@ holds and is deterministic, so it ends in the state that we were in.
 
 import logging
 import math
+import re
 import time
 from collections.abc import Iterable
 from typing import Any
@@ -28,7 +29,8 @@ from monitor.metrics import KeyClock
 # A round of snapshots begins when replaying would cost several times what the round does.
 ROUND_RECORDS_PER_KEY = 300
 ROUND_RECORDS_AT_LEAST = 20_000
-REPLAY_MARK = "shiftwatch-replay-from="
+# A commit's metadata: where to replay from, who committed, and how many keys have a snapshot.
+NOTE = re.compile(r"shiftwatch-replay-from=(?P<replay>\d+) \w+(?: snapshots=(?P<snapshots>\d+))?")
 
 
 class Partition:
@@ -46,6 +48,7 @@ class Partition:
         self._round_offset = 0
         self._round_began = time.monotonic()
         self._records_since_round = 0
+        self._waiting_at, self._waiting_since = -1, 0.0
 
     @property
     def replaying(self) -> bool:
@@ -63,8 +66,11 @@ class Partition:
         self.committed = committed
         if committed is None:  # Kafka forgets an idle group's offsets after a week; the snapshots remember.
             self.next, self._muted_below = min(applied, default=first_offset), max(applied, default=0)
-        elif (mark := committed.metadata or "").startswith(REPLAY_MARK):
-            self.next, self._muted_below = int(mark.removeprefix(REPLAY_MARK).split()[0]), committed.offset
+        elif note := NOTE.match(committed.metadata or ""):
+            self.next, self._muted_below = int(note["replay"]), committed.offset
+            if (missing := int(note["snapshots"] or 0) - len(self._changelog)) > 0:
+                text = f"the snapshots of {missing} keys are gone from the state topic; they warm up again"
+                self._report_damage(f"{name(self.source)}: {text}", missing)
         else:
             self.next = committed.offset
             if max(applied, default=0) > self.next:
@@ -84,11 +90,7 @@ class Partition:
         except NewerSnapshot as error:
             raise RunError(f"{place}: {error}") from None
         except DamagedSnapshot as error:
-            self._runtime.tell(
-                logging.ERROR, "damaged snapshots", f"{place}: {error}; the key warms up again"
-            )
-            board.damaged.inc()
-            board.last_loss.set_to_current_time()
+            self._report_damage(f"{place}: {error}; the key warms up again", 1)
             self._changed.add(key)
             return
         for notice in notices:
@@ -96,6 +98,21 @@ class Partition:
             self._changed.add(key)
         if not same_topic and key in self.engine.trackers:
             self.engine.trackers[key].position = -1
+
+    def _report_damage(self, text: str, keys: int) -> None:
+        self._runtime.tell(logging.ERROR, "damaged snapshots", text)
+        self._runtime.board.damaged.inc(keys)
+        self._runtime.board.last_loss.set_to_current_time()
+
+    def note_end(self, end: int) -> None:
+        """Shows the lag, and says so if messages are waiting and none comes."""
+        self._runtime.board.lag.labels(*self.source).set(max(0, end - self.next))
+        if end <= self.next or self._waiting_at != self.next:
+            self._waiting_at, self._waiting_since = self.next, time.monotonic()
+        elif time.monotonic() - self._waiting_since > self._runtime.config.metrics.stale_after:
+            self._waiting_since = time.monotonic()
+            text = f"stuck at offset {self.next} of {end}, most likely behind a producer's open transaction"
+            self._runtime.tell(logging.WARNING, "stuck partitions", f"{name(self.source)}: {text}")
 
     def fit(self, first: int, end: int) -> None:
         """Moves into the offsets that the broker really has, and reports those that it has lost."""
@@ -181,6 +198,5 @@ class Partition:
 
     def offset(self, owner: str) -> Any:
         """What to commit. It names the owner, who can then tell whether anyone else has had the partition."""
-        return OffsetAndMetadata(
-            max(self.next, self._muted_below), f"{REPLAY_MARK}{self._replay_from} {owner}", -1
-        )
+        note = f"shiftwatch-replay-from={self._replay_from} {owner} snapshots={len(self._changelog)}"
+        return OffsetAndMetadata(max(self.next, self._muted_below), note, -1)

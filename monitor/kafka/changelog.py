@@ -26,6 +26,10 @@ class Changelog:
         self._topic, self._group, self._source, self._source_id = topic, group, source, source_id.encode()
         self._parts: dict[str, int] = {}  # How many each key has in the topic.
 
+    def __len__(self) -> int:
+        """How many keys have a snapshot."""
+        return len(self._parts)
+
     def load(self, records: Iterable[Any]) -> Iterator[tuple[str, bytes, bool]]:
         """Each key, its latest snapshot, and whether its offsets are those of today's source topic."""
         latest: dict[str, dict[int, Any]] = defaultdict(dict)

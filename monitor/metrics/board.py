@@ -34,7 +34,7 @@ class Board:
         self.failures = counter("kafka_failures", "Times that Kafka failed and the daemon reconnected.")
         self.lost = counter("lost_offsets", "Offsets that Kafka no longer had when they were needed.")
         self.last_loss = gauge("last_loss_timestamp_seconds", "When offsets or a snapshot were last lost.")
-        self.damaged = counter("damaged_snapshots", "Snapshots that could not be restored.")
+        self.damaged = counter("damaged_snapshots", "Snapshots that were damaged or gone.")
         self.takeover = gauge(
             "takeover_seconds", "From the last assignment of partitions to having their state."
         )

@@ -119,3 +119,28 @@ def test_evicted_keys_leave_the_state_topic_and_steady_ones_stay(broker, run):
     assert latest["once-0"] is None
     assert {"s0", "s1"} <= kept
     assert len(kept) <= 52
+
+
+def test_snapshots_that_are_gone_are_reported(broker, run):
+    topic = broker.create_topic()
+    run_to_the_end_and_stop(broker, run, topic, MESSAGES[:500])
+    with broker.admin() as admin:
+        admin.delete_topics([f"{topic}.state"])
+    daemon = run(topic)
+    daemon.wait_for_log("the snapshots of 2 keys are gone")
+    daemon.wait_for_metric("damaged_snapshots_total", 2)
+
+
+def test_messages_behind_an_open_transaction_show_as_lag_and_in_the_log(broker, run):
+    topic = broker.create_topic()
+    daemon = run(topic, metrics={"stale_after": "1s"})
+    with KafkaProducer(bootstrap_servers=broker.address, transactional_id=f"up-{topic}") as upstream:
+        upstream.init_transactions()
+        upstream.begin_transaction()
+        upstream.send(topic, b"undecided").get(60)
+        broker.produce(topic, MESSAGES)
+        daemon.wait_for_log("stuck at offset 0 of 801")
+        assert daemon.metric("consumer_lag") == 801
+        upstream.abort_transaction()
+    daemon.wait_for_metric("consumer_lag", 0)
+    assert (daemon.metric("observations_total"), daemon.metric("rejected_records_total")) == (800, 0)
