@@ -27,7 +27,7 @@ from tests.servers.telemetry import NO_DIFFERENCES, Noise, differences, pieces, 
 PARTITIONS = 6
 KILLS = 20
 PATIENT = {"session_timeout_ms": 15_000, "transaction_timeout_ms": 15_000}  # The defaults.
-FLAT = 1.05  # Memory counts as flat while it stays within this factor.
+FLAT = 1.07  # Memory counts as flat within this factor. Keys grow by 4% while their baselines fill up.
 
 
 class Trial:
