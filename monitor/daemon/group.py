@@ -64,8 +64,9 @@ class Session:
         self._runtime, self._cluster = runtime, cluster
         self._config, self._board = runtime.config, runtime.board
         self._admin = stack.enter_context(closing(cluster.admin()))
-        self._topics = topics.require(self._admin, self._config.source.topics)
-        topics.ensure_state(self._admin, cluster.state_topic, self._topics)
+        sources = topics.require(self._admin, self._config.source.topics)
+        topics.ensure_state(self._admin, cluster.state_topic, sources)
+        self._topics = sources | topics.require(self._admin, [cluster.state_topic])
         outputs = topics.ensure_outputs(self._admin, self._config)
         load_detectors()
         self._markers = Markers(cluster, self._admin, [cluster.state_topic, *outputs])
@@ -267,8 +268,9 @@ class Session:
         self._next_probe = time.monotonic() + PROBE_SECONDS
 
     def _check_topics(self) -> None:
-        if topics.require(self._admin, self._config.source.topics) != self._topics:
-            raise Unavailable("a source topic has got more partitions or was created anew; starting over")
+        for name, topic in topics.require(self._admin, list(self._topics)).items():
+            if topic != self._topics[name]:
+                raise Unavailable(f"topic {name} has got more partitions or was created anew; starting over")
 
     def _save(self) -> None:
         """Snapshots everything, so that a successor has nothing to replay."""

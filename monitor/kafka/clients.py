@@ -46,6 +46,12 @@ FIXED: dict[str, Any] = {
     "enable_idempotence": True,
     "acks": -1,
 }
+SAME_NAME = "another instance has the same kafka.group_instance_id"
+ADVICE = {
+    "FencedInstanceIdError": SAME_NAME,
+    "ProducerFencedError": f"a commit outlasted kafka.transaction_timeout_ms, or {SAME_NAME}",
+    "MessageSizeTooLargeError": "raise max.message.bytes of the topics that we write to 1048588, the default",
+}
 
 
 class Unavailable(RunError):
@@ -135,6 +141,8 @@ def _describe(error: KafkaError, protocol: str) -> str:
     refused = "authentication failed; check kafka.sasl_plain_username and kafka.sasl_plain_password"
     if "SaslAuthenticationFailed" in f"{error} {cause}":
         return refused
+    if advice := ADVICE.get(type(error).__name__):
+        return f"{type(error).__name__}: {advice}"
     if isinstance(error, KafkaTimeoutError) and "bootstrap" in str(error):
         # A broker hangs up right after refusing a login, and kafka-python often sees only that.
         if protocol.startswith("SASL") and "disconnected" in cause:

@@ -1,4 +1,4 @@
-"""The consumer group and the transactions, guarded against seven defects of kafka-python 3.0.
+"""The consumer group and the transactions, guarded against the defects of kafka-python 3.0.
 
 Each was reproduced against Kafka 4.4:
 
@@ -9,6 +9,8 @@ Each was reproduced against Kafka 4.4:
 5. An empty control batch, which compaction leaves behind, crashes a read_committed consumer.
 6. A join that completes between two polls is thrown away and begun again.
 7. A wait that times out, as most polls do, leaves a cycle that holds its callers and their messages.
+8. A flush fails if the broker has a batch split for its size, though the halves then arrive.
+9. allow_auto_create_topics is ignored, so a deleted topic comes back with the broker's default settings.
 """
 
 import threading
@@ -17,6 +19,7 @@ from concurrent.futures import Future, wait
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from kafka.cluster import ClusterMetadata
 from kafka.consumer.fetcher import Fetcher
 from kafka.errors import (
     KafkaError,
@@ -24,6 +27,7 @@ from kafka.errors import (
     LogTruncationError,
     NoOffsetForPartitionError,
     OffsetOutOfRangeError,
+    UnknownError,
 )
 from kafka.net.selector import NetworkSelector
 from kafka.structs import MemberState
@@ -51,6 +55,7 @@ def _run(*arguments: Any, run: Any = NetworkSelector.run) -> Any:
 
 
 NetworkSelector.run = _run  # Defect 7.
+ClusterMetadata.DEFAULT_CONFIG["allow_auto_create_topics"] = False  # Defect 9.
 
 
 class Message(NamedTuple):
@@ -129,7 +134,8 @@ class Writer:
         if offsets:  # First, so that an instance that the group has dropped writes nothing at all.
             self._producer.send_offsets_to_transaction(offsets, generation)
         deliveries = [self._producer.send(*message) for message in messages]
-        self._producer.flush(self._timeout)
+        with suppress(UnknownError):  # Defect 8.
+            self._producer.flush(self._timeout)
         written = {delivery.get(self._timeout).topic_partition for delivery in deliveries}  # Defect 1.
         self._producer.commit_transaction()
         return written

@@ -101,6 +101,24 @@ def test_an_empty_control_batch_is_read_past(broker, monkeypatch):
     wait_until(compaction_has_emptied_the_marker, "compaction")
 
 
+def test_a_batch_too_large_for_its_topic_arrives_in_parts_and_such_a_message_is_explained(broker):
+    topic, cluster = broker.create_topic(configs={"max.message.bytes": "100000"}), cluster_of(broker.address)
+    values = [b"%40000d" % number for number in range(60)]
+    with writing(cluster, topic) as writer:
+        writer.commit([Message(topic, value, b"key") for value in values])
+        with pytest.raises(Unavailable, match=r"raise max\.message\.bytes"), cluster.explaining():
+            writer.commit([Message(topic, bytes(200_000), b"key")])
+    assert [message.value for message in broker.consume(topic)] == values
+
+
+def test_asking_for_a_topic_does_not_create_it(broker):
+    cluster = cluster_of(broker.address, transaction_timeout_ms=1000)
+    with writing(cluster, "absent") as writer, pytest.raises(KafkaTimeoutError):
+        writer.commit([Message("absent", b"event", b"key")])
+    with broker.admin() as admin:
+        assert "absent" not in admin.list_topics()
+
+
 def test_a_client_that_cannot_connect_says_why_and_leaves_no_thread():
     cluster = cluster_of(f"127.0.0.1:{free_port()}", bootstrap_timeout_ms=500, client_id="unlucky")
     for client in cluster.admin, cluster.consumer:

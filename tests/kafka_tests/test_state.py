@@ -124,9 +124,10 @@ def test_evicted_keys_leave_the_state_topic_and_steady_ones_stay(broker, run):
 def test_snapshots_that_are_gone_are_reported(broker, run):
     topic = broker.create_topic()
     run_to_the_end_and_stop(broker, run, topic, MESSAGES[:500])
+    daemon = run(topic)
+    daemon.wait_for_log("took over 2 keys")
     with broker.admin() as admin:
         admin.delete_topics([f"{topic}.state"])
-    daemon = run(topic)
     daemon.wait_for_log("the snapshots of 2 keys are gone")
     daemon.wait_for_metric("damaged_snapshots_total", 2)
 
