@@ -18,6 +18,8 @@ from monitor import records
 from monitor.batch import Batch, Rejection
 from monitor.config import Config
 
+BYTES_PER_COUNT = 1 << 14  # A poll of 500, kafka-python's default, then brings about 8 MB.
+
 
 class Messages(NamedTuple):
     """Consecutive messages of one partition."""
@@ -80,7 +82,9 @@ class _WholeBatch(DefaultRecordBatch):  # type: ignore[misc]
         )
         if self.timestamp_type == self.LOG_APPEND_TIME:
             messages.timestamps[:] = [self.max_timestamp] * self.records_count
-        yield DefaultRecord(0, self.last_offset, self.max_timestamp, self.timestamp_type, None, messages, [])
+        # A poll stops at a count, however much the batches swell. So a large one is followed by empty ones.
+        for value in messages, *[Messages([], [], [])] * (len(self._buffer) // BYTES_PER_COUNT):
+            yield DefaultRecord(0, self.last_offset, self.max_timestamp, self.timestamp_type, None, value, [])
 
 
 def _unpack(data: bytes, at: int, count: int, base_offset: int, base_time: int) -> Messages:

@@ -28,3 +28,13 @@ def test_columns_hold_what_kafka_python_reads_message_by_message(broker, clock, 
         polled = [each for poll in stretch(reader, TopicPartition(topic, 0), 7, 500) for each in poll]
     assert len(polled) < 100
     assert list(zip(*Messages.of(polled).between(7, 490), strict=True)) == expected[7:490]
+
+
+def test_a_poll_stays_small_however_well_the_messages_compress(broker):
+    topic = broker.create_topic()
+    broker.produce(topic, [(0, bytes(900_000))] * 100, compression_type="zstd")
+    cluster = Cluster(load(None, {"kafka.bootstrap_servers": broker.address}))
+    with closing(in_columns(cluster.reader())) as reader:
+        polls = [Messages.of(poll) for poll in stretch(reader, TopicPartition(topic, 0), 0, 100)]
+    assert [offset for poll in polls for offset in poll.offsets] == list(range(100))
+    assert max(poll.size() for poll in polls) < 10e6
