@@ -19,7 +19,7 @@ from monitor.kafka import history, topics
 from monitor.kafka.changelog import Changelog
 from monitor.kafka.clients import Cluster, Unavailable
 from monitor.kafka.guards import TRANSACTION_MESSAGES, Member, Writer
-from monitor.kafka.markers import Markers
+from monitor.kafka.markers import OFFSETS_TOPIC, Markers
 from monitor.kafka.messages import Messages
 
 # The engine's cost is per key and batch, so batches should be large: as large as latency allows
@@ -69,7 +69,7 @@ class Session:
         self._topics = sources | topics.require(self._admin, [cluster.state_topic])
         outputs = topics.ensure_outputs(self._admin, self._config)
         load_detectors()
-        self._markers = Markers(cluster, self._admin, [cluster.state_topic, *outputs])
+        self._markers = Markers(cluster, self._admin, [OFFSETS_TOPIC, cluster.state_topic, *outputs])
         self._writer = stack.enter_context(closing(Writer(cluster, transactional_id, self._markers)))
         self._member = stack.enter_context(closing(Member(cluster, self._config.source.topics)))
         self._consumer = self._member.consumer

@@ -14,6 +14,7 @@ Each was reproduced against Kafka 4.4:
 """
 
 import threading
+import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -33,7 +34,7 @@ from kafka.net.selector import NetworkSelector
 from kafka.structs import MemberState
 
 from monitor.kafka.clients import Cluster
-from monitor.kafka.markers import Markers
+from monitor.kafka.markers import OVERDUE_SECONDS, Markers
 from monitor.kafka.messages import in_columns
 
 MESSAGE_BYTES = 900_000  # Below the megabyte that a broker accepts by default.
@@ -104,14 +105,17 @@ class Writer:
     """Writes messages and offsets all together or not at all. After a failure it can only be closed."""
 
     def __init__(self, cluster: Cluster, transactional_id: str, markers: Markers) -> None:
+        self._cluster, self._id, self._markers = cluster, transactional_id, markers
         self._timeout = cluster.options["transaction_timeout_ms"] / 1000
-        self._markers = markers
-        self._producer = cluster.producer(transactional_id=transactional_id, batch_size=1 << 19, linger_ms=20)
         self._failed = False
+        self._begin_epoch()
+
+    def _begin_epoch(self) -> None:
+        self._producer = self._cluster.producer(transactional_id=self._id, batch_size=1 << 19, linger_ms=20)
         try:
-            markers.repair()  # While the coordinator still knows how an earlier producer of this id ended.
-            self._producer.init_transactions()  # Aborts what that one left undecided.
-            markers.repair()
+            self._markers.repair(self._id)  # While the coordinator still knows how the last epoch ended.
+            self._producer.init_transactions()  # Aborts what that left undecided.
+            self._markers.repair(self._id)
         except BaseException:
             self.close()
             raise
@@ -122,11 +126,16 @@ class Writer:
         if self._failed:  # Defect 3.
             raise KafkaError("an earlier transaction of this producer failed")
         self._failed = True
-        written = self._within_timeout(lambda: self._transact(messages, offsets, generation))
+        written = self._within_timeout(lambda: self._send(messages, offsets, generation))
+        overdue = time.monotonic() + OVERDUE_SECONDS
+        self._within_timeout(self._producer.commit_transaction)
         self._markers.confirm(self._producer._transaction_manager.producer_id_and_epoch.producer_id, written)
+        if time.monotonic() > overdue:  # Another instance may yet write a marker. It must not end our next.
+            self.close()
+            self._begin_epoch()
         self._failed = False
 
-    def _transact(
+    def _send(
         self, messages: Sequence[Message], offsets: Mapping[Any, Any] | None, generation: Any
     ) -> set[Any]:
         """Returns the partitions that got messages."""
@@ -136,13 +145,11 @@ class Writer:
         deliveries = [self._producer.send(*message) for message in messages]
         with suppress(UnknownError):  # Defect 8.
             self._producer.flush(self._timeout)
-        written = {delivery.get(self._timeout).topic_partition for delivery in deliveries}  # Defect 1.
-        self._producer.commit_transaction()
-        return written
+        return {delivery.get(self._timeout).topic_partition for delivery in deliveries}  # Defect 1.
 
-    def _within_timeout(self, work: Callable[[], set[Any]]) -> set[Any]:
+    def _within_timeout(self, work: Callable[[], Any]) -> Any:
         """Defect 2: work that hangs is left behind in its thread."""
-        result: Future[set[Any]] = Future()
+        result: Future[Any] = Future()
 
         def attempt() -> None:
             try:

@@ -10,7 +10,8 @@ until its markers are in. Whatever hangs is then that last transaction, and anyo
 
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kafka import TopicPartition
@@ -19,6 +20,7 @@ from kafka.errors import (
     ClusterAuthorizationFailedError,
     KafkaError,
     KafkaTimeoutError,
+    TransactionalIdNotFoundError,
     UnknownTopicOrPartitionError,
     UnsupportedVersionError,
 )
@@ -29,7 +31,8 @@ from monitor.kafka.history import name
 OFFSETS_TOPIC = "__consumer_offsets"
 # Whether the last transaction was committed. Empty is what remains of one that a new producer aborted.
 COMMITTED = {"CompleteCommit": True, "CompleteAbort": False, "Empty": False}
-OVERDUE_SECONDS = 0.5  # Markers take milliseconds.
+OVERDUE_SECONDS = 2  # Markers take a few round trips, even to a distant cluster.
+FIRST_PAUSE, LONGEST_PAUSE = 0.002, 0.25
 
 log = logging.getLogger("shiftwatch")
 
@@ -45,22 +48,26 @@ class Open(NamedTuple):
 
 
 class Markers:
-    """Looks after the group's transactions in its offsets and in the topics that it writes."""
+    """Looks after the group's transactions in the topics that it writes, which may include OFFSETS_TOPIC."""
 
     def __init__(self, cluster: Cluster, admin: Any, topics: Iterable[str]) -> None:
         self._admin, self._group = admin, cluster.group
         self._timeout = cluster.options["transaction_timeout_ms"] / 1000
-        self._topics = [*topics, OFFSETS_TOPIC]
+        self._topics = list(topics)
         self._partitions: set[Any] = set()
         self._hidden: set[str] = set()
 
-    def repair(self) -> None:
-        """Returns once every transaction that has been decided has all its markers."""
-        self._retry(self._repair, "the markers of earlier transactions")
+    def repair(self, *transactional_ids: str) -> None:
+        """Returns once the transactions that have been decided have all their markers.
+
+        One whose coordinator is away waits for a later call, unless its id is given.
+        """
+        self._retry(lambda: self._repair(*transactional_ids), "the markers of earlier transactions")
 
     def confirm(self, producer_id: int, written: Collection[Any]) -> None:
         """Returns once the commit that has just been made has all its markers."""
-        partitions = [each for each in self._partitions if each in written or each.topic == OFFSETS_TOPIC]
+        partitions = [each for each in written if each.topic not in self._hidden]
+        partitions += [each for each in self._partitions if each.topic == OFFSETS_TOPIC]
         overdue = time.monotonic() + OVERDUE_SECONDS
 
         def arrived() -> bool:
@@ -72,7 +79,7 @@ class Markers:
 
     def _retry(self, done: Callable[[], bool], what: str) -> None:
         """Leaders move in every rolling restart, so an error counts only if it lasts."""
-        deadline, pause = time.monotonic() + self._timeout, 0.002
+        deadline, pause = time.monotonic() + self._timeout, FIRST_PAUSE
         while time.monotonic() < deadline:
             try:
                 if done():
@@ -82,19 +89,20 @@ class Markers:
                 cause = str(error)
                 self._admin._manager.cluster.request_update()  # Or it stays unaware of a broker's return.
             time.sleep(pause)
-            pause = min(2 * pause, OVERDUE_SECONDS)
+            pause = min(2 * pause, LONGEST_PAUSE)
         raise KafkaTimeoutError(f"{what} were not confirmed in {self._timeout:g} s: {cause}")
 
-    def _repair(self) -> bool:
+    def _repair(self, *transactional_ids: str) -> bool:
         self._survey()
         if not (before := self._open(self._partitions)):
             return True
-        states = self._states({each.producer_id for each in before})
+        states = self._states({each.producer_id for each in before}, transactional_ids)
         # Only what was open both before and after the coordinator spoke is what it spoke of.
         still = before & self._open({each.partition for each in before})
         decided = [each for each in still if states.get(each.producer_id, "Ongoing") != "Ongoing"]
-        for each in decided:
-            if states[each.producer_id] in COMMITTED:
+        if hanging := [each for each in decided if states[each.producer_id] in COMMITTED]:
+            time.sleep(OVERDUE_SECONDS)  # By then its producer, if it lives, knows that it is overdue.
+            for each in hanging:
                 self._write(each, COMMITTED[states[each.producer_id]])
         return not decided
 
@@ -126,14 +134,18 @@ class Markers:
             if (first := producer.current_transaction_start_offset) >= 0
         }
 
-    def _states(self, producer_ids: set[int]) -> dict[int, str]:
-        """What the coordinators say of those of the producers that are our group's."""
-        return {
+    def _states(self, producer_ids: set[int], transactional_ids: Sequence[str]) -> dict[int, str]:
+        """What the coordinators say of the producers that are our group's. A listing may have gaps."""
+        states = {
             listing.producer_id: listing.state.value
             for listings in self._admin.list_transactions(producer_id_filters=producer_ids).values()
             for listing in listings
             if listing.transactional_id.startswith(f"{self._group}-")
         }
+        with suppress(TransactionalIdNotFoundError):
+            for found in self._admin.describe_transactions(transactional_ids).values():
+                states[found.producer_id] = found.state.value
+        return states
 
     def _write(self, hanging: Open, committed: bool) -> None:
         admin, partition = self._admin, hanging.partition

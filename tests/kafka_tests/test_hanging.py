@@ -8,7 +8,7 @@ from kafka import KafkaProducer
 
 from tests.conftest import started
 from tests.servers import faulty
-from tests.servers.daemon import Daemon, kafka_settings
+from tests.servers.daemon import SHIFTWATCH, Daemon, kafka_settings
 from tests.servers.kafka import Broker
 from tests.servers.process import wait_until
 from tests.servers.telemetry import NO_DIFFERENCES, differences, published, replayed, telemetry
@@ -24,8 +24,12 @@ GROUPS = [
     "offsets-abort-1",
     "events-commit-0",
     "events-abort-1",
+    "events-commit-2",
     "state-commit-0",
 ]
+# Its daemon dies after the commit. To the next, listings are empty, as while a coordinator is away.
+UNLISTED = "events-commit-2"
+NO_LISTINGS = "import kafka; kafka.KafkaAdminClient.list_transactions = lambda *_, **__: {}"
 RESTRICTED = "state-commit-0"  # Its user may not write markers at first.
 ALWAYS = {"snapshot_every": "0.001s"}
 PATIENT = {"group_instance_id": "only", "transaction_timeout_ms": 60_000}
@@ -80,8 +84,11 @@ def outage(tmp_path_factory):
                 ) as fence:
                     fence.init_transactions()
             wait_until(lambda group=group: f"for {group}-only, these" in steady.log, f"{group} to hang", 30)
+        daemons[UNLISTED].stop()
         failing.start()
-        yield steady, {group: start(group) if "abort" in group else daemons[group] for group in GROUPS}
+        daemons |= {group: start(group) for group in GROUPS if "abort" in group}
+        daemons[UNLISTED] = start(UNLISTED, program=[*SHIFTWATCH[:-1], f"{NO_LISTINGS}; {SHIFTWATCH[-1]}"])
+        yield steady, daemons
 
 
 @pytest.fixture(scope="module")
@@ -104,3 +111,5 @@ def test_the_transaction_is_ended_as_the_coordinator_decided(outage, expected, g
     wait_until(lambda: broker.committed(group) == len(MESSAGES), "the last commit")
     assert differences(published(broker, group), expected) == NO_DIFFERENCES
     daemons[group].wait_for_metric("observations_total", len(MESSAGES))
+    with broker.admin() as admin:  # A new epoch fences any marker that comes late.
+        assert admin.describe_transactions([f"{group}-only"])[f"{group}-only"].producer_epoch > 0
