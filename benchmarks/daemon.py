@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from kafka import KafkaConsumer, TopicPartition
 
-from tests.servers.daemon import Daemon, kafka_settings
+from tests.servers.daemon import PATIENT, Daemon, kafka_settings
 from tests.servers.firehose import Firehose, pack
 from tests.servers.kafka import Broker
 from tests.servers.process import wait_until
@@ -25,7 +25,6 @@ from tests.servers.telemetry import Noise
 
 PARTITIONS = 4
 TICK = 0.05
-SETTINGS = {"kafka": {"session_timeout_ms": 15_000, "transaction_timeout_ms": 15_000}}
 
 
 def interleaved(noise, keys, rounds):
@@ -60,7 +59,7 @@ def warm_daemons(broker, folder, warm_up, instances=1):
     topic = broker.create_topic(PARTITIONS, configs={"message.timestamp.type": "LogAppendTime"})
     with ExitStack() as stack:
         daemons = [
-            stack.enter_context(Daemon(folder / f"{topic}-{n}", kafka_settings(broker, topic, **SETTINGS)))
+            stack.enter_context(Daemon(folder / f"{topic}-{n}", kafka_settings(broker, topic, kafka=PATIENT)))
             for n in range(instances)
         ]
         share = PARTITIONS // instances

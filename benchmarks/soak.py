@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 
 from tests.servers import faulty
-from tests.servers.daemon import SHIFTWATCH, Daemon, kafka_settings
+from tests.servers.daemon import PATIENT, SHIFTWATCH, Daemon, kafka_settings
 from tests.servers.firehose import Firehose, pack
 from tests.servers.kafka import REPLICATED, Broker, classpath
 from tests.servers.process import wait_until
@@ -26,7 +26,6 @@ from tests.servers.telemetry import NO_DIFFERENCES, Noise, differences, pieces, 
 
 PARTITIONS = 6
 KILLS = 20
-PATIENT = {"session_timeout_ms": 15_000, "transaction_timeout_ms": 15_000}  # The defaults.
 FLAT = 1.07  # Memory counts as flat within this factor. Keys grow by 4% while their baselines fill up.
 
 
@@ -206,17 +205,18 @@ def memory(trial, rng):
 
 
 def takeover(trial, rng):
-    """Taking over 1,000 keys with full windows from a killed instance (under 10 s from assignment)"""
-    first, noise = trial.start(), Noise()
-    for _ in range(14):
+    """Taking over 1,000 full windows from an instance killed in mid-commit (under 10 s from assignment)"""
+    settings = {"kafka": PATIENT, "detection": {"false_alarm_every": 10**12}}
+    first = trial.start(faulty.program(["after-flush-kill"]), **settings)  # Its first event is its end.
+    for noise in *[Noise()] * 14, Noise(shift=5):
+        trial.catch_up()
         trial.send(
             [(key % PARTITIONS, r) for _ in range(100) for key, r in enumerate(noise.records(range(1000)))]
         )
-        trial.catch_up(slack=100_000)
-    trial.catch_up()
-    first.stop()
-    second = trial.start()
+    first.child.wait(120)
+    second = trial.start(**settings)
     second.wait_for_log("took over 1000 keys")
+    trial.catch_up()
     seconds, observations = second.metric("takeover_seconds"), second.metric("observations_total")
     return f"{seconds:.1f} s, {observations:,.0f} observations", seconds < 10 and observations == trial.sent
 
@@ -239,13 +239,17 @@ def malformed(trial, rng):
 
 # The longest come first, so that the two lanes end together.
 PARTS = {part.__name__: part for part in (memory, chaos, faults, replicated, malformed, takeover)}
+BROKER_SETTINGS = {
+    replicated: REPLICATED,
+    takeover: {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 10_000},  # Kafka's default.
+}
 
 
 def attempt(part, seed):
     """Runs a part on a broker of its own. If it fails, the logs are kept."""
     folder = Path(tempfile.mkdtemp(prefix=f"soak-{part.__name__}-"))
     with ExitStack() as stack:
-        broker = stack.enter_context(Broker(folder / "kafka", REPLICATED if part is replicated else {}))
+        broker = stack.enter_context(Broker(folder / "kafka", BROKER_SETTINGS.get(part)))
         peers = [stack.enter_context(broker.peer(node)) for node in (2, 3) if part is replicated]
         try:
             text, ok = part(Trial(broker, peers, folder, stack), random.Random(seed))

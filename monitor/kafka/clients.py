@@ -28,8 +28,9 @@ DEFAULTS: dict[str, Any] = {
     "bootstrap_timeout_ms": 10_000,
     "request_timeout_ms": 15_000,
     "reconnect_backoff_max_ms": 2_000,
-    # A dead instance's transaction should have timed out by the time its partitions move.
-    "transaction_timeout_ms": 15_000,
+    # A dead instance's transaction should be aborted by about the time that its partitions move,
+    # and a broker looks for those that have timed out only every ten seconds.
+    "transaction_timeout_ms": 8_000,
     "session_timeout_ms": 15_000,
     "heartbeat_interval_ms": 1_000,
     # Few large fetches cost less than many small ones, and wait no more than a tenth of a second.

@@ -7,12 +7,14 @@ from pathlib import Path
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
+from monitor.kafka.clients import DEFAULTS
 from tests.servers.process import Process, free_port, get
 
 SHIFTWATCH = [sys.executable, "-c", "from monitor.cli import main; main()"]
 ROOT = Path(__file__).parents[2]
 # A dead instance is replaced within seconds.
 HASTY = {"session_timeout_ms": 3000, "heartbeat_interval_ms": 200, "transaction_timeout_ms": 5000}
+PATIENT = {name: DEFAULTS[name] for name in HASTY}
 
 
 def kafka_settings(broker, topic, **sections):
