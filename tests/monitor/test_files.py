@@ -309,7 +309,7 @@ def test_files_may_differ_in_case_and_order_and_say_when_they_differ_in_more(rea
         ("a,b\n1,x\n2,é\n".encode("cp1252"), "line 3: not UTF-8.*--encoding"),
         ("a,b\n1,5,2,5\n1,5,3,5\n", "2 names but the rows have 4 cells"),
         ('[\n {"a": 1}\n]', "one record on a line"),
-        (gzip.compress(CLEAN.encode())[:-12], "ended before"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "ended before"),
         (PARQUET[:-20], "Parquet"),
         (as_npy(np.ones(9))[:-8], "ends before its 9 rows"),
         (as_npy(np.array([{}])), "not rows of real numbers"),
