@@ -23,8 +23,12 @@ def no_automatic_collection():
     gc.enable()
 
 
+def messages_alive():
+    return {id(each): each for each in gc.get_objects() if type(each) is Messages}
+
+
 def test_messages_are_freed_once_they_are_processed(broker, tmp_path, no_automatic_collection):
-    topic = broker.create_topic()
+    topic, of_other_tests = broker.create_topic(), messages_alive()
     runtime = Runtime(load(Daemon(tmp_path, kafka_settings(broker, topic)).config), None)
     loop = threading.Thread(target=group.run, args=[runtime])
     loop.start()
@@ -33,8 +37,8 @@ def test_messages_are_freed_once_they_are_processed(broker, tmp_path, no_automat
             broker.produce(topic, piece)
             read = runtime.board.registry.get_sample_value
             wait_until(lambda: read("shiftwatch_messages_total") == 10 * count, "the piece")  # noqa: B023
-        held = {offset for each in gc.get_objects() if type(each) is Messages for offset in each.offsets}
+        held = [each for identity, each in messages_alive().items() if identity not in of_other_tests]
     finally:
         runtime.stopping = True
         loop.join()
-    assert held <= set(range(80, 100))
+    assert {offset for each in held for offset in each.offsets} <= set(range(80, 100))
