@@ -14,6 +14,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from kafka.structs import OffsetAndMetadata
+from prometheus_client import Counter
 
 from monitor.daemon.outbox import Outbox
 from monitor.daemon.runtime import Runtime, log
@@ -99,10 +100,13 @@ class Partition:
         if not same_topic and key in self.engine.trackers:
             self.engine.trackers[key].position = -1
 
-    def _report_damage(self, text: str, keys: int) -> None:
-        self._runtime.tell(logging.ERROR, "damaged snapshots", text)
-        self._runtime.board.damaged.inc(keys)
+    def _report_loss(self, kind: str, text: str, counter: Counter, count: int) -> None:
+        self._runtime.tell(logging.ERROR, kind, text)
+        counter.inc(count)
         self._runtime.board.last_loss.set_to_current_time()
+
+    def _report_damage(self, text: str, keys: int) -> None:
+        self._report_loss("damaged snapshots", text, self._runtime.board.damaged, keys)
 
     def note_end(self, end: int) -> None:
         """Shows the lag, and says so if messages are waiting and none comes."""
@@ -118,7 +122,7 @@ class Partition:
         """Moves into the offsets that the broker really has, and reports those that it has lost."""
         reached = max(self.next, self._muted_below, *(t.position + 1 for t in self.engine.trackers.values()))
         if reached > end:
-            self._report_loss(end, reached, "were read, but the broker has since lost them")
+            self._report_gap(end, reached, "were read, but the broker has since lost them")
             for key, tracker in self.engine.trackers.items():
                 tracker.position = min(tracker.position, end - 1)
                 self._changed.add(key)
@@ -126,15 +130,13 @@ class Partition:
             self._replay_from = min(self._replay_from, end)
             self.begin_round()
         if self.next < first:
-            self._report_loss(self.next, first, "fell out of retention before they were read")
+            self._report_gap(self.next, first, "fell out of retention before they were read")
             self.next = first
             self.begin_round()
 
-    def _report_loss(self, start: int, end: int, how: str) -> None:
+    def _report_gap(self, start: int, end: int, how: str) -> None:
         text = f"{name(self.source)}: {end - start} offsets, from {start} to {end - 1}, {how}"
-        self._runtime.tell(logging.ERROR, "lost offsets", text)
-        self._runtime.board.lost.inc(end - start)
-        self._runtime.board.last_loss.set_to_current_time()
+        self._report_loss("lost offsets", text, self._runtime.board.lost, end - start)
 
     def feed(self, messages: Messages) -> int:
         """Returns the number of records."""

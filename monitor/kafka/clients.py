@@ -8,13 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
-from kafka.errors import (
-    GroupAuthorizationFailedError,
-    KafkaConfigurationError,
-    KafkaError,
-    KafkaTimeoutError,
-    TransactionalIdAuthorizationFailedError,
-)
+from kafka.errors import KafkaConfigurationError, KafkaError, KafkaTimeoutError
 from kafka.net.compat import KafkaNetClient
 
 from monitor.config import Config
@@ -49,6 +43,10 @@ FIXED: dict[str, Any] = {
 }
 SAME_NAME = "another instance has the same kafka.group_instance_id"
 ADVICE = {
+    "GroupAuthorizationFailedError": "not authorised: allow Read on the group {group}",
+    "TransactionalIdAuthorizationFailedError": (
+        "not authorised: allow Write on the transactional ids {group}-*"
+    ),
     "FencedInstanceIdError": SAME_NAME,
     "ProducerFencedError": f"a commit outlasted kafka.transaction_timeout_ms, or {SAME_NAME}",
     "MessageSizeTooLargeError": "raise max.message.bytes of the topics that we write to 1048588, the default",
@@ -109,14 +107,8 @@ class Cluster:
         """Turns kafka-python's errors into ones that name the cluster and the cause."""
         try:
             yield
-        except GroupAuthorizationFailedError:
-            raise Unavailable(f"not authorised: allow Read on the group {self.group}") from None
-        except TransactionalIdAuthorizationFailedError:
-            raise Unavailable(
-                f"not authorised: allow Write on the transactional ids {self.group}-*"
-            ) from None
         except KafkaError as error:
-            cause = _describe(error, self.options.get("security_protocol", ""))
+            cause = _describe(error, self.options.get("security_protocol", ""), self.group)
             raise Unavailable(f"Kafka at {self.address}: {self._redact(cause)}") from None
 
     def _open(self, kind: Any, **overrides: Any) -> Any:
@@ -137,13 +129,13 @@ class Cluster:
             raise
 
 
-def _describe(error: KafkaError, protocol: str) -> str:
+def _describe(error: KafkaError, protocol: str, group: str) -> str:
     cause = _complaint.recent()
     refused = "authentication failed; check kafka.sasl_plain_username and kafka.sasl_plain_password"
     if "SaslAuthenticationFailed" in f"{error} {cause}":
         return refused
     if advice := ADVICE.get(type(error).__name__):
-        return f"{type(error).__name__}: {advice}"
+        return f"{type(error).__name__}: {advice.format(group=group)}"
     if isinstance(error, KafkaTimeoutError) and "bootstrap" in str(error):
         # A broker hangs up right after refusing a login, and kafka-python often sees only that.
         if protocol.startswith("SASL") and "disconnected" in cause:

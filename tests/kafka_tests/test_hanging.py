@@ -32,7 +32,7 @@ UNLISTED = "events-commit-2"
 NO_LISTINGS = "import kafka; kafka.KafkaAdminClient.list_transactions = lambda *_, **__: {}"
 RESTRICTED = "state-commit-0"  # Its user may not write markers at first.
 ALWAYS = {"snapshot_every": "0.001s"}
-PATIENT = {"group_instance_id": "only", "transaction_timeout_ms": 60_000}
+UNHURRIED = {"group_instance_id": "only", "transaction_timeout_ms": 60_000}
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +55,7 @@ def outage(tmp_path_factory):
             steady.allow(RESTRICTED, *right)
 
         def start(group, **options):
-            kafka = PATIENT | (login if group == RESTRICTED else {})
+            kafka = UNHURRIED | (login if group == RESTRICTED else {})
             settings = kafka_settings(steady, group, state=ALWAYS, kafka=kafka)
             return stack.enter_context(Daemon(tmp_path_factory.mktemp(group), settings, **options))
 
