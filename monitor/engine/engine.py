@@ -102,8 +102,6 @@ class Engine:
         notices = snapshot.load(fresh, data)
         fresh.tracker.position = fresh.tracker.position if same_offsets else -1
         self._roster.add(fresh, len(data))
-        if self.shaper.state.position < 0:  # There may be no shared state to say how many sweeps there were.
-            self.shaper.state.sweeper.count = max(self.shaper.state.sweeper.count, fresh.sweep)
         return [printable(f"{key}: {notice}") for notice in notices]
 
     def positions(self) -> list[int]:
@@ -132,7 +130,7 @@ class Engine:
         for number, (start, end) in enumerate(itertools.pairwise([0, *sweeps, len(batch)])):
             if number:
                 sweeper.count += 1
-                self._roster.sweep(sweeper.count)
+                self._roster.sweep(sweeper.count, int(batch.positions[start]))
             if sweeps and start < end:
                 self._route(part := batch.take(slice(start, end)), group(part, config), now, map)
         if not sweeps:

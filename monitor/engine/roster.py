@@ -82,9 +82,14 @@ class Roster:
         if count and (count > self._limits.new_keys or size > self._memory):
             self._thin(rosters, count, size)
 
-    def sweep(self, number: int) -> None:
-        for key in [key for key in self.keys.values() if number - key.sweep > SWEEPS]:
-            self.evict(key, "forgotten, after records.forget_after of silence" if key.tracker.watch else None)
+    def sweep(self, number: int, position: int) -> None:
+        """Forgets the silent keys, before the record at `position`."""
+        for key in list(self.keys.values()):
+            if key.tracker.position < position:  # The count begins again if the shared state is lost.
+                key.sweep = min(key.sweep, number)
+            if number - key.sweep > SWEEPS:
+                why = "forgotten, after records.forget_after of silence"
+                self.evict(key, why if key.tracker.watch else None)
 
     def evict(self, key: Key, why: str | None = None) -> None:
         self._remove(key)

@@ -147,6 +147,17 @@ def test_a_forgotten_key_is_deleted_from_the_state_topic(tmp_path):
     assert list(trackers(restored(state, committed, config))) == ["s0"]
 
 
+def test_crashes_before_the_first_round_of_snapshots_forget_no_key():
+    changes = [260 + 12 * key for key in range(16)]
+    stream, state, committed = stream_of(changes, 460, arrival=time.time()), [], None
+    for change in changes:  # Each life saves only the key whose alarm rose.
+        partition = restored(state, committed)
+        partition.feed(stream.part(0, 16 * (change + 10)))
+        committed = commit(partition, state)[1]
+    assert partition.rounds.replay_from == 0
+    assert [tracker.observations for tracker in trackers(partition).values()] == [450] * 16
+
+
 def test_a_crash_neither_drops_nor_revives_an_alarm(monkeypatch):
     now = time.time()
     stream, state = stream_of([300, 9999], 400, arrival=now), []

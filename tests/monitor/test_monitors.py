@@ -141,6 +141,16 @@ def test_a_silent_key_is_forgotten_by_the_partitions_time(cuts):
     assert "gone" in outcome.evicted
 
 
+def test_a_silent_key_is_forgotten_though_the_shared_state_was_lost():
+    config = configure(records__key="k", records__forget_after="1h")
+    keys = ["gone", "steady"] * 2000 + ["steady"] * 500
+    records = rows(ts=START + 10 * np.arange(4500), k=keys, x=noise(4500))
+    old, engine = run(records[:4000], config)[0], Engine(config)
+    for key in old.keys:
+        engine.restore(key, old.snapshot(key))
+    assert feed(engine, records[4000:], 4000).evicted == ["gone"]
+
+
 def test_neither_a_pause_nor_a_wild_time_nor_a_monthly_series_forgets_a_key():
     engine, times = Engine(configure(records__key="k")), START + 30 * 86_400 * (np.arange(300) // 3)
     times[100] += 10**9
