@@ -5,6 +5,7 @@ It imports nothing of ours. Rates are observations per CPU second; the rest are 
 
 import json
 import time
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -47,14 +48,14 @@ def alibi_detect():
 def river():
     from river.drift import ADWIN
 
-    rows, detectors = normal(100_000, 8).tolist(), [ADWIN() for _ in range(8)]
-
-    def work():
+    def work(rows, detectors):
         for row in rows:
             for detector, value in zip(detectors, row, strict=True):
                 detector.update(value)
 
-    yield "ADWIN 8", len(rows) / cpu_seconds(work)
+    for fields in (8, 64):
+        rows, detectors = normal(800_000 // fields, fields).tolist(), [ADWIN() for _ in range(fields)]
+        yield f"ADWIN {fields}", len(rows) / cpu_seconds(partial(work, rows, detectors))
 
 
 def hyppo():

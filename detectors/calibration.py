@@ -3,18 +3,18 @@
 Bounded statistics have a law for independent rows. Unbounded ones are held against their own recurring peaks.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled, f32
+from detectors.compiled import Array, Flag, Floats, compiled, f32, inlined, shared
 
 SPECTRUM_ROWS = 96  # Enough of a Gram matrix to tell the first moments of a kernel's spectrum.
 # On the short side of a skewed law the Cornish–Fisher expansion runs away. This holds it to the true tail.
 SHORT_SIDE = f32(0.6)
 
 
-@compiled
+@inlined
 def tail_skews(variance: float, third: float, fourth: float) -> tuple[float, float]:
     """From central moments, the skewness that a law's upper and its lower tail act like.
 
@@ -25,10 +25,10 @@ def tail_skews(variance: float, third: float, fourth: float) -> tuple[float, flo
     return max(skew + jumps, min(skew + 4 * jumps, jumps)), min(skew - jumps, max(skew - 4 * jumps, -jumps))
 
 
-@compiled
-def normal_deviate(t: np.float32, skew: np.float32) -> np.float32:
+@shared
+def normal_deviate(t: Any, skew: Any) -> Any:
     """The normal deviate that is as rare as `t` in a skewed law: the inverse of Cornish–Fisher."""
-    return f32(f32(2) * t / (f32(1) + np.sqrt(max(f32(1) + f32(2 / 3) * skew * t, SHORT_SIDE))))
+    return f32(2) * t / (f32(1) + np.sqrt(max(f32(1) + f32(2 / 3) * skew * t, SHORT_SIDE)))
 
 
 def quadratic_law(gram: Array, least_eigenvalue: float) -> Floats:
@@ -47,7 +47,7 @@ def quadratic_law(gram: Array, least_eigenvalue: float) -> Floats:
     return np.array([float(mean), 2 * squares, 2 * np.sqrt(largest * np.cbrt(largest * squares))])
 
 
-@compiled
+@shared
 def quadratic_evidence(statistic: float, law: Floats) -> float:
     """Chernoff's exponent for `statistic` in the gamma law that matches a `quadratic_law`."""
     mean, variance, scale = law
@@ -71,16 +71,16 @@ class Peaks(NamedTuple):
 
 
 @compiled
-def learn_peaks(peaks: Peaks, row: int, window: int, fading: float, adjacent: bool) -> None:
-    """Closes a block for one row of statistics. `window` is in blocks, and `adjacent` lets any two count."""
+def learn_peaks(peaks: Peaks, column: int, window: int, fading: float, adjacent: Flag) -> None:
+    """Closes a block for one column of statistics. `window` is in blocks; `adjacent` lets any two count."""
     current, previous, single, age, recurring = peaks
-    for k in range(current.shape[1]):
-        peak, usual = current[row, k], recurring[row, k]
-        age[row, k] += 1
-        earlier = single[row, k] if age[row, k] < window else -np.inf
+    for k in range(len(current)):
+        peak, usual, last = current[k, column], recurring[k, column], previous[k, column]
+        age[k, column] += 1
+        earlier = single[k, column] if age[k, column] < window else -np.inf
         if -np.inf < peak < usual:
             usual += fading * (peak - usual)
-        recurring[row, k] = max(usual, min(peak, max(earlier, previous[row, k]) if adjacent else earlier))
-        if previous[row, k] >= earlier:
-            single[row, k], age[row, k] = previous[row, k], 0
-        previous[row, k], current[row, k] = peak, -np.inf
+        recurring[k, column] = max(usual, min(peak, max(earlier, last) if adjacent else earlier))
+        if last >= earlier:
+            single[k, column], age[k, column] = last, 0
+        previous[k, column], current[k, column] = peak, -np.inf

@@ -10,7 +10,7 @@ from detectors.compiled import Array, Floats
 from detectors.dependence import inflation
 from detectors.display import phrases
 from detectors.explanation import FieldChange, check_effect, effect_size
-from detectors.features import explain, field_evidence, leading_components, surprise, trials
+from detectors.features import chi2_evidence, explain, field_evidence, leading_components, trials
 from detectors.frames import Data, Reader
 from detectors.kernels import MEDIAN_ROWS, median_bandwidth
 from detectors.resampling import Verdict, capped, sampled, shuffled
@@ -97,19 +97,19 @@ def compare(
         raise ValueError("x and y hold no values")
     (scores, gappy), (n, columns) = _scores(first, second), first.shape
     evidence = field_evidence(scores, n, gappy)
-    surprises = surprise(evidence, 1) - np.log(trials(columns, len(gappy)))
-    best, limit = max(float(surprises.max()), 0.0), float(np.log(TESTS / alpha))
-    memories = _memories(scores, n)
+    evidences = chi2_evidence(evidence, 1) - np.log(trials(columns, len(gappy)))
+    best, limit = max(float(evidences.max()), 0.0), float(np.log(TESTS / alpha))
+    taus = _autocorrelation_times(scores, n)
     tests = {
-        "mmd": _block_mmd(scores, n, memories, alpha, rng),
-        "sphere": _thinned_spheres(scores, n, _slowest(memories), alpha, rng),
+        "mmd": _block_mmd(scores, n, taus, alpha, rng),
+        "sphere": _thinned_spheres(scores, n, _slowest(taus), alpha, rng),
         "fields": Verdict(best, limit, capped(np.log(TESTS) - best), best > limit),
     }
     pvalue = min(test.pvalue for test in tests.values())
     if not any(test.reject for test in tests.values()):
         return Comparison(tests, False, (), pvalue)
     # A difference spread thinly over many fields may be significant in none: name those that lead.
-    differs = surprises > -np.log(alpha) if best > -np.log(alpha) else evidence >= evidence.max() / 2
+    differs = evidences > -np.log(alpha) if best > -np.log(alpha) else evidence >= evidence.max() / 2
     fields = explain(first, second, evidence * differs.any(axis=1)[:, None])
     if min_effect:
         fields = tuple(field for field in fields if effect_size([field], first) >= min_effect)
@@ -127,7 +127,7 @@ def _scores(first: Floats, second: Floats) -> tuple[Array, Array]:
     return scores, gappy
 
 
-def _memories(scores: Array, n: int) -> Floats:
+def _autocorrelation_times(scores: Array, n: int) -> Floats:
     """Each series' τ within the samples, of its values or of their size, whichever lasts longer."""
 
     def memory(values: Array) -> float:
@@ -136,20 +136,20 @@ def _memories(scores: Array, n: int) -> Floats:
     return np.array([max(memory(values), memory(np.abs(values))) for values in scores])
 
 
-def _slowest(memories: Floats) -> float:
+def _slowest(taus: Floats) -> float:
     """The longest memory, leaving out the one in twenty that may be long by chance."""
-    return float(np.quantile(memories, 0.95, method="higher"))
+    return float(np.quantile(taus, 0.95, method="higher"))
 
 
-def _block_mmd(scores: Array, n: int, memories: Floats, alpha: float, rng: np.random.Generator) -> Verdict:
+def _block_mmd(scores: Array, n: int, taus: Floats, alpha: float, rng: np.random.Generator) -> Verdict:
     """Permute whole blocks, and widen the null by whatever dependence is left between them."""
     total = scores.shape[1]
-    length = min(BLOCK_MEMORIES * (_slowest(memories) - 1), total / FEWEST_BLOCKS)
+    length = min(BLOCK_MEMORIES * (_slowest(taus) - 1), total / FEWEST_BLOCKS)
     length = max(length, total / MOST_BLOCKS, 1)
     first, second = (max(int(size / length), 1) for size in (n, total - n))
     edges = np.append(np.linspace(0, n, first + 1)[:-1], np.linspace(n, total, second + 1)).astype(int)
     # A wandering field would drown the steady ones, so it is given less weight.
-    sums = _block_features((scores / np.sqrt(memories, dtype=np.float32)[:, None]).T, edges, rng)
+    sums = _block_features((scores / np.sqrt(taus, dtype=np.float32)[:, None]).T, edges, rng)
     sizes = np.diff(edges)
     in_x = np.arange(len(sizes)) < first
     labels = np.vstack([in_x, shuffled(in_x, PERMUTATIONS, rng)])
@@ -157,9 +157,7 @@ def _block_mmd(scores: Array, n: int, memories: Floats, alpha: float, rng: np.ra
     squares = np.vecdot(labels @ (sums @ sums.T), labels) * total / (held * (total - held))
     squares = np.maximum(squares, 0) * total / (n * (total - n))
     statistic = float(np.sqrt(squares[0]))
-    limit, pvalue = sampled(
-        statistic, np.sqrt(squares[1:] * _leftover(memories, sizes.mean())), alpha / TESTS
-    )
+    limit, pvalue = sampled(statistic, np.sqrt(squares[1:] * _leftover(taus, sizes.mean())), alpha / TESTS)
     return Verdict(statistic, limit, min(TESTS * pvalue, 1.0), statistic > limit)
 
 
@@ -179,9 +177,9 @@ def _block_features(rows: Array, edges: Array, rng: np.random.Generator) -> Floa
     return np.asarray(flat - np.outer(np.diff(edges) / len(rows), flat.sum(axis=0)))
 
 
-def _leftover(memories: Floats, length: float) -> float:
-    """The long-run variance of AR(1) series with these memories, over that which their blocks show."""
-    rho = (memories - 1) / (memories + 1)
+def _leftover(taus: Floats, length: float) -> float:
+    """The long-run variance of AR(1) series with these taus, over that which their blocks show."""
+    rho = (taus - 1) / (taus + 1)
     shown = 1 - 2 * rho * (1 - rho**length) / (length * (1 - rho**2))
     return float(1 / shown.mean())
 

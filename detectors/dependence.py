@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from detectors.compiled import Array, compiled
+from detectors.compiled import Array, compiled, subroutine
 
 BLOCK = 4  # Each coarser view of a series sums this many values of the last.
 FEWEST_BLOCKS = 12
@@ -38,7 +38,7 @@ def inflation(residuals: Array) -> float:
     return max(longrun / variance, 1.0)
 
 
-@compiled
+@subroutine
 def _variances(values: Array, caution: float) -> tuple[float, float]:
     """The variance about zero, and the long-run variance of an AR(1) fit.
 

@@ -7,6 +7,16 @@ from typing import Any, Literal
 import numpy as np
 
 from detectors.compiled import Floats, quietly
+from detectors.descriptive import (
+    deviation,
+    is_flag,
+    mean,
+    median,
+    present,
+    variance,
+    winsorised,
+    winsorised_columns,
+)
 from detectors.display import phrase
 from detectors.modes import ModeMeasure, moved_mode
 
@@ -17,16 +27,15 @@ Measure = Literal[
 ]  # fmt: skip
 
 _OF_VALUES: dict[Measure, Callable[[Floats], Any]] = {
-    "median": np.median,
-    "mean": lambda values: tamed(values).mean(),
-    "deviation": lambda values: tamed(values).std(),
+    "median": median,
+    "mean": lambda values: mean(winsorised(values)),
+    "deviation": deviation,
     "p10": lambda values: np.quantile(values, 0.1),
     "p90": lambda values: np.quantile(values, 0.9),
     "p99": lambda values: np.quantile(values, 0.99),
 }
 # A level that moves by this many deviations is the news, whatever else moved with it.
 PLAIN_SHIFT = 1.0
-OUTLIER_REACH = 10.0  # Times the width of the middle three fifths: 17 deviations, if normal.
 # With this share of the values tied at the median, the median hides most of what happens.
 TIED_SHARE = 0.2
 # The 99th percentile is noisier than the others, so its movement counts for less.
@@ -63,15 +72,18 @@ def describe(
     """Rank the columns by `evidence`, and measure each in its own aspect on both sides."""
     shares = evidence / (evidence.sum() or 1.0)
     ranked = [int(column) for column in np.argsort(-shares, kind="stable") if shares[column] > 0]
-    fields = []
-    for column in ranked:
-        aspect, measure, partner = _choose_measure(before, after, column, aspects[column])
-        old, new = (measured(rows, column, measure, partner) for rows in (before, after))
-        if aspect in ("level", "spread", "shape"):
-            mode = moved_mode(present(before[:, column]), present(after[:, column]))
-            measure, old, new = mode or (measure, old, new)
-        fields.append(FieldChange(column, float(shares[column]), aspect, measure, old, new, partner))
-    return tuple(fields)
+    return tuple(
+        describe_column(before, after, column, float(shares[column]), aspects[column]) for column in ranked
+    )
+
+
+def describe_column(before: Floats, after: Floats, column: int, share: float, aspect: Aspect) -> FieldChange:
+    aspect, measure, partner = _choose_measure(before, after, column, aspect)
+    old, new = (measured(rows, column, measure, partner) for rows in (before, after))
+    if aspect in ("level", "spread", "shape"):
+        mode = moved_mode(present(before[:, column]), present(after[:, column]))
+        measure, old, new = mode or (measure, old, new)
+    return FieldChange(column, share, aspect, measure, old, new, partner)
 
 
 def effect_size(fields: Sequence[FieldChange], before: Floats) -> float:
@@ -81,11 +93,11 @@ def effect_size(fields: Sequence[FieldChange], before: Floats) -> float:
         if field.aspect == "rhythm" or field.measure == "slope":  # These have no size in deviations.
             return np.inf
         if field.measure in ("missing", "correlation", "upper mode share"):
-            deviation = 0.5
+            unit = 0.5
         else:
-            values = tamed(present(before[:, field.column]))
-            deviation = float(values.std()) if len(values) else 0.0
-        effects.append(abs(field.after - field.before) / deviation if deviation else np.inf)
+            values = present(before[:, field.column])
+            unit = deviation(values) if len(values) else 0.0
+        effects.append(abs(field.after - field.before) / unit if unit else np.inf)
     return max(effects)
 
 
@@ -104,28 +116,16 @@ def measured(rows: Floats, column: int, measure: Measure, partner: int | None = 
     return float(_OF_VALUES[measure](values)) if len(values) else np.nan
 
 
-def present(values: Floats) -> Floats:
-    return values[~np.isnan(values)]
-
-
-def tamed(values: Floats) -> Floats:
-    """With enormous outliers drawn in, column by column, so that one of them does not rule a moment."""
-    if not len(values):
-        return values
-    ordered, count = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0, keepdims=True)
-    low, high = (np.take_along_axis(ordered, rank, 0) for rank in (count // 5, count - 1 - count // 5))
-    reach = np.where(high > low, OUTLIER_REACH * (high - low), np.inf)
-    return np.asarray(np.clip(values, low - reach, high + reach))
-
-
 def _choose_measure(
     before: Floats, after: Floats, column: int, aspect: Aspect
 ) -> tuple[Aspect, Measure, int | None]:
     old, new = present(before[:, column]), present(after[:, column])
     if aspect == "missing" or not (len(old) and len(new)):
         return "missing", "missing", None
-    is_flag = np.isin(np.concatenate([old, new]), (0, 1)).all()
-    if _level_moved(old, new, 0.0 if is_flag else PLAIN_SHIFT) or (is_flag and aspect != "relation"):
+    flag = is_flag(old) and is_flag(new)
+    if aspect != "level" and (
+        (flag and aspect != "relation") or _level_moved(old, new, 0 if flag else PLAIN_SHIFT)
+    ):
         aspect = "level"
     if aspect == "relation":
         moved = np.abs(_correlations(after, column) - _correlations(before, column))
@@ -136,20 +136,21 @@ def _choose_measure(
     if aspect == "shape":
         moves = {q: w * abs(_OF_VALUES[q](new) - _OF_VALUES[q](old)) for q, w in _QUANTILE_WEIGHTS.items()}
         return aspect, max(moves, key=moves.__getitem__), None
-    tied = np.count_nonzero(old == np.median(old)) > max(TIED_SHARE * len(old), 1)
-    return aspect, "mean" if tied or is_flag else "median", None
+    tied = np.count_nonzero(old == median(old)) > max(TIED_SHARE * len(old), 1)
+    return aspect, "mean" if tied or flag else "median", None
 
 
 def _level_moved(old: Floats, new: Floats, least: float) -> bool:
     """Whether the median moved by `least` deviations, and the mean clearly: by three standard errors."""
-    old, new = tamed(old), tamed(new)
-    error = np.sqrt(old.var() / len(old) + max(old.var(), new.var()) / len(new))
-    far = abs(np.median(new) - np.median(old)) >= least * old.std()
-    return bool(far and abs(new.mean() - old.mean()) > 3 * error)
+    old, new = winsorised(old), winsorised(new)
+    spread = variance(old)
+    error = np.sqrt(spread / len(old) + max(spread, variance(new)) / len(new))
+    far = abs(median(new) - median(old)) >= least * np.sqrt(spread)
+    return bool(far and abs(mean(new) - mean(old)) > 3 * error)
 
 
 def _correlations(rows: Floats, column: int) -> Floats:
-    rows, counts = tamed(rows), np.maximum((~np.isnan(rows)).sum(axis=0), 1)
+    rows, counts = winsorised_columns(rows), np.maximum((~np.isnan(rows)).sum(axis=0), 1)
     centred = np.nan_to_num(rows - np.nansum(rows, axis=0) / counts)
     norms = np.linalg.norm(centred, axis=0)
     return np.asarray(np.nan_to_num(centred[:, column] @ centred / (norms * norms[column])))

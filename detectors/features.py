@@ -36,7 +36,7 @@ def leading_components(scores: Array) -> Array:
     return np.asarray(np.linalg.eigh(unit @ unit.T)[1][:, -COMPONENTS:].T[::-1] @ unit)
 
 
-def surprise(square: Array, freedom: int) -> Floats:
+def chi2_evidence(square: Array, freedom: int) -> Floats:
     """−log P(χ² > square), continued along its asymptote where the probability would underflow."""
     reachable = np.minimum(square.astype(np.float64), 1000 + 2 * freedom)
     return np.asarray((square - reachable) / 2 - np.log(scipy.special.chdtrc(freedom, reachable) + 1e-300))
@@ -51,7 +51,7 @@ def field_evidence(scores: Array, split: int, gappy: Array) -> Floats:
     evidence = np.zeros((columns, len(ASPECTS)))
     evidence[gappy, 0] = [_difference(flag, split) for flag in scores[columns:]]
     unit = standardised(scores[:columns])
-    inherited = np.array([_memories(values, split) for values in unit]) ** INHERITED
+    inherited = np.array([_autocorrelation_times(values, split) for values in unit]) ** INHERITED
     evidence[:, 1:4] = [
         _own_evidence(values, split, least) for values, least in zip(unit, inherited, strict=True)
     ]
@@ -79,29 +79,29 @@ def explain(before: Floats, after: Floats, evidence: Floats) -> tuple[FieldChang
     return describe(before, after, best, [ASPECTS[aspect] for aspect in plainest])
 
 
-def _own_evidence(unit: Array, split: int, least_memories: Floats) -> Floats:
+def _own_evidence(unit: Array, split: int, least_taus: Floats) -> Floats:
     """Of level, spread and shape. A change of level moves every feature, and one of spread the last two."""
     features = np.array([unit, spread_feature(unit), *shape_features(unit)])
     shifts = np.abs(features[:, :split].mean(axis=1) - features.mean(axis=1)) / (features.std(axis=1) + 1e-4)
     subtlest = 0 if shifts[0] == shifts.max() else 1 if shifts[1] >= PLAINER * shifts.max() else 2
     evidence = np.zeros(3)
     for feature, aspect in zip(features, np.minimum([0, 1, 2, 2], subtlest), strict=True):
-        evidence[aspect] = max(evidence[aspect], _difference(feature, split, least_memories))
+        evidence[aspect] = max(evidence[aspect], _difference(feature, split, least_taus))
     return evidence
 
 
-def _memories(values: Array, split: int) -> Floats:
+def _autocorrelation_times(values: Array, split: int) -> Floats:
     """τ before `split`, and from there on."""
     return np.array([inflation(side - side.mean()) for side in np.split(values.astype(np.float64), [split])])
 
 
-def _difference(values: Array, split: int, least_memories: Floats | float = 1.0) -> float:
+def _difference(values: Array, split: int, least_taus: Floats | float = 1.0) -> float:
     """The likelihood ratio for two means against one, on as many rows as the dependence leaves."""
     variance = values.var(dtype=np.float64)
     if variance < 1e-8:
         return 0.0
     sides = [side.astype(np.float64) for side in (values[:split], values[split:])]
-    n, m = [len(side) for side in sides] / np.maximum(_memories(values, split), least_memories)
+    n, m = [len(side) for side in sides] / np.maximum(_autocorrelation_times(values, split), least_taus)
     # A quarter makes two constant samples exactly as surprising as they are under permutation.
     within = max(sum(side.var() * len(side) for side in sides) / len(values), variance / 4)
     t_squared = (sides[0].mean() - sides[1].mean()) ** 2 / (within * (1 / n + 1 / m))

@@ -1,106 +1,99 @@
-"""Gram sums: the MMD at every split of a sequence, without its Gram matrix."""
+"""Gram sums: the MMD at every split of a sequence, without its Gram matrix. Points are (field, point)."""
+
+from typing import Any
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled, f32
+from detectors.compiled import Array, Flag, Floats, compiled, inlined, shared, subroutine
+from detectors.simd import Vector, as_float32, as_int32, dot_pairs, exp2, inside, lanes, where
 
-TILE = 1024  # Points at a time, so that a long window stays in the cache.
+WIDE = 64  # Points at a time. Several registers' worth hide the latency of each.
 
 
-@compiled
 def split_discrepancies(earlier: Floats, later: Floats) -> Floats:
     """Biased d_k² between the first i points and the rest, for i = 0 … n (0 at both ends).
 
     `earlier[j]` and `later[j]` are point j's kernel sums over the points before and after it,
     for a kernel with k(x, x) = 1.
     """
-    n = len(earlier)
-    total = 2 * later.sum() + n
+    n, sizes = len(earlier), np.arange(1, len(earlier))
+    heads, tails = np.cumsum(2 * earlier + 1), np.cumsum(2 * later[::-1] + 1)[::-1]
     squares = np.zeros(n + 1)
-    head = 0.0
-    tail = total
-    for i in range(1, n):
-        head += 2 * earlier[i - 1] + 1
-        tail -= 2 * later[i - 1] + 1
-        across = total - head - tail
-        squares[i] = max(head / i**2 + tail / (n - i) ** 2 - across / (i * (n - i)), 0.0)
+    squares[1:-1] = np.maximum(squared_mmd(heads[:-1], sizes, tails[1:], n - sizes, tails[:1]), 0)
     return squares
 
 
-@compiled
-def _layout(queries: Array, points: Array, scale: float) -> tuple[Array, Array, Array, Array]:
-    """The parts of scale·‖q − p‖². Fields go eight at a time and points side by side, which vectorises."""
-    fields = points.shape[1]
-    columns = np.zeros((-(-fields // 8) * 8, len(points)), np.float32)
-    doubled = np.zeros((len(queries), len(columns)), np.float32)
-    own, norms = np.zeros(len(queries), np.float32), np.zeros(len(points), np.float32)
-    for f in range(fields):
-        for j in range(len(points)):
-            columns[f, j] = points[j, f]
-        for j in range(len(points)):
-            norms[j] += f32(scale) * columns[f, j] * columns[f, j]
-        for i in range(len(queries)):
-            doubled[i, f] = -2 * scale * queries[i, f]
-            own[i] += f32(scale) * f32(queries[i, f]) * f32(queries[i, f])
-    return doubled, columns, own, norms
+@shared
+def squared_mmd(head: Any, n: Any, tail: Any, m: Any, whole: Any) -> Any:
+    """Biased d_k², from the kernel's sums within n points, within m others, and within all of them."""
+    return head / n**2 + tail / m**2 - (whole - head - tail) / (n * m)
 
 
-@compiled
-def product_of_eight(q: Array, i: int, p: Array, j: int, f: int) -> np.float32:
-    """The product of row i of q and column j of p, over the eight fields from f."""
-    low = q[i, f] * p[f, j] + q[i, f + 1] * p[f + 1, j] + q[i, f + 2] * p[f + 2, j]
-    middle = q[i, f + 3] * p[f + 3, j] + q[i, f + 4] * p[f + 4, j] + q[i, f + 5] * p[f + 5, j]
-    return f32(low + middle + q[i, f + 6] * p[f + 6, j] + q[i, f + 7] * p[f + 7, j])
-
-
-@compiled
-def squared_distances(queries: Array, points: Array) -> Array:
-    """‖q − p‖² for each row q of `queries` and each row p of `points`, exact for small integers."""
-    doubled, columns, own, norms = _layout(queries, points, 1.0)
-    distances = np.empty((len(queries), len(points)), np.float32)
-    for i in range(len(queries)):
-        for j in range(len(points)):
-            distances[i, j] = own[i] + norms[j] + product_of_eight(doubled, i, columns, j, 0)
-        for first in range(8, len(columns), 8):
-            for j in range(len(points)):
-                distances[i, j] += product_of_eight(doubled, i, columns, j, first)
+def squared_distances(points: Array, others: Array) -> Array:
+    """‖p − q‖² as (point, other). It is exact for small integers."""
+    points, others = points.astype(np.float32), others.astype(np.float32)
+    distances: Array = points.T @ (-2 * others)
+    distances += np.vecdot(points.T, points.T)[:, None]
+    distances += np.vecdot(others.T, others.T)
     return distances
 
 
-@compiled
-def gaussian(sixteenth: np.float32) -> np.float32:
-    """exp(−16·x) to within 2e-6, as a polynomial's 16th power: unlike `exp`, that vectorises."""
-    x = min(sixteenth, f32(1))
-    y = f32(1 / 24) - x * f32(1 / 130)
-    y = f32(1) - x * (f32(1) - x * (f32(1 / 2) - x * (f32(1 / 6) - x * y)))
-    y *= y
-    y *= y
-    y *= y
-    return y * y
+@inlined
+def paired(points: Array, at: Vector, pairs: Array, factor: np.int64) -> Vector:
+    """Writes WIDE points times `factor` to `pairs`, two fields to a number. Returns their squared norms."""
+    norms = np.int32(0)
+    for pair in range(len(pairs)):
+        low = as_int32(points[2 * pair, at])
+        high = as_int32(points[2 * pair + 1, at]) if 2 * pair + 1 < len(points) else 0 * low
+        pairs[pair, lanes(0, WIDE, WIDE)] = (factor * low & 0xFFFF) + factor * high * 0x10000
+        norms += low * low + high * high
+    return norms
+
+
+@inlined
+def distances_to(pairs: Array, norms: Vector, others: Array, other_norms: Array, i: int) -> Vector:
+    """The squared distances from some `paired` points to the i-th of others, paired with the factor −2."""
+    distances = norms + other_norms[i]
+    for pair in range(len(pairs)):
+        distances += dot_pairs(pairs[pair, lanes(0, WIDE, WIDE)], others[pair, i])
+    return as_float32(distances)
+
+
+@subroutine
+def room_for_pairs(fields: int) -> tuple[Array, Array, Array]:
+    """For the arguments of `distances_to`."""
+    shape = (fields + 1) // 2, WIDE
+    return np.empty(shape, np.int32), np.empty(shape, np.int32), np.empty(WIDE, np.int32)
+
+
+@inlined
+def _power_of_two(exponent: Vector) -> Vector:
+    """To a relative 4e-6, by a polynomial on the fraction."""
+    exponent = max(exponent, -100)
+    whole = np.rint(exponent)
+    x = exponent - whole
+    return exp2(whole) * (1 + x * (0.693121 + x * (0.2402235 + x * (0.055922 + x * 0.00966637))))
 
 
 @compiled
-def kernel_sums(
-    queries: Array, points: Array, inverse_bandwidth: float, ordered: bool
-) -> tuple[Array, Array]:
-    """The Gaussian kernel's sums over the points for each query, and over the queries for each point.
+def kernel_sums(points: Array, count: int, others: Array, inverse_bandwidth: float, ordered: Flag) -> Array:
+    """For each of the first `count` points, the Gaussian kernel's sum over the `others`.
 
-    If `ordered`, the queries are the last of the points, and each meets only those before it.
+    If `ordered`, the others are the points themselves, and each meets only those after it.
     """
-    by_query, by_point = np.zeros(len(queries), np.float32), np.zeros(len(points), np.float32)
-    for start in range(0, len(points), TILE):
-        doubled, columns, own, norms = _layout(queries, points[start : start + TILE], inverse_bandwidth / 16)
-        rest, sums = norms if len(columns) == 8 else np.empty_like(norms), by_point[start:]
-        for i in range(len(queries)):
-            count, total = min(len(points) - (len(queries) - i) * ordered - start, len(norms)), f32(0)
-            for j in range(count if len(columns) > 8 else 0):
-                rest[j] = norms[j] + product_of_eight(doubled, i, columns, j, 8)
-            for first in range(16, len(columns), 8):
-                for j in range(count):
-                    rest[j] += product_of_eight(doubled, i, columns, j, first)
-            for j in range(count):
-                value = gaussian(own[i] + rest[j] + product_of_eight(doubled, i, columns, j, 0))
-                sums[j] += value
-                total += value
-            by_query[i] += total
-    return by_query, by_point
+    sums, (pairs, met, met_norms) = np.zeros(count, np.float32), room_for_pairs(len(points))
+    scale = -inverse_bandwidth / np.log(2)
+    for first in range(0, others.shape[1], WIDE):
+        met_norms[lanes(0, WIDE, WIDE)] = paired(
+            others, lanes(first, others.shape[1], WIDE), met, np.int64(-2)
+        )
+        for start in range(0, min(first + 1, count) if ordered else count, WIDE):
+            at = lanes(start, count, WIDE)
+            norms, own = paired(points, at, pairs, np.int64(1)), sums[at]
+            for i in range(min(others.shape[1] - first, WIDE)):
+                kernel = _power_of_two(scale * distances_to(pairs, norms, met, met_norms, i))
+                if ordered:
+                    kernel = where(inside(lanes(start, first + i, WIDE)), kernel, 0)
+                own += kernel
+            sums[at] = own
+    return sums

@@ -4,7 +4,8 @@ from math import erf, sqrt
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled
+from detectors.compiled import Floats, inlined
+from detectors.simd import Vector, as_float32, where
 
 # A thousand rows place quantiles out to 2.5 deviations. Scores stop there, which bounds every kernel.
 EDGE = 2.5
@@ -21,7 +22,9 @@ def quantile_knots(series: Floats) -> Floats:
     """Each series' quantiles at evenly spaced normal scores; NaN for one with no value."""
     ordered = np.sort(series, axis=1)
     present = (~np.isnan(ordered)).sum(axis=1, keepdims=True)
-    return np.asarray(ordered[np.arange(len(ordered))[:, None], (_PROBABILITIES * present).astype(np.intp)])
+    return np.ascontiguousarray(
+        ordered[np.arange(len(ordered))[:, None], (_PROBABILITIES * present).astype(np.intp)]
+    )
 
 
 def medians(rows: Floats) -> Floats:
@@ -29,33 +32,19 @@ def medians(rows: Floats) -> Floats:
     return quantile_knots(rows.T)[:, MIDDLE] if len(rows) else np.full(rows.shape[1], np.nan)
 
 
-@compiled
-def tie_tolerance(knots: Floats) -> float:
-    """How near two values must be to count as one."""
-    return float(JITTER * (knots[MIDDLE + 2] - knots[MIDDLE - 2]) + ROUNDING * (knots[-1] - knots[0]))
-
-
-@compiled
-def normal_scores(series: Floats, knots: Floats) -> Array:
-    """Interpolates between the knots. A value tied with several gets their middle; a missing one, 0."""
-    scores, count = np.empty(series.shape, np.float32), series.shape[1]
-    below, reached, low, high = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
-    for f in range(len(series)):
-        values, tolerance, first = series[f], tie_tolerance(knots[f]), knots[f, 0]
-        for i in range(count):
-            below[i], reached[i], low[i], high[i] = 0, 0, first, first
-        # Knot by knot, since only a loop over the values vectorises.
-        for k in range(KNOTS):
-            knot, following = knots[f, k], knots[f, min(k + 1, KNOTS - 1)]
-            for i in range(count):
-                passed = values[i] > knot + tolerance
-                below[i] += passed
-                reached[i] += values[i] >= knot - tolerance
-                low[i], high[i] = knot if passed else low[i], following if passed else high[i]
-        for i in range(count):
-            between = (below[i] == reached[i]) & (high[i] > low[i])
-            part = (values[i] - low[i]) / (high[i] - low[i])
-            place = below[i] - 1 + part if between else (below[i] + reached[i] - 1) / 2
-            score = min(max(place * SPACING - EDGE, -EDGE), EDGE)
-            scores[f, i] = 0.0 if np.isnan(values[i] + first) else score
-    return scores
+@inlined
+def normal_scores(values: Vector, knots: Floats) -> Vector:
+    """Interpolates between the knots. A value that is tied with several gets their middle."""
+    tolerance = JITTER * (knots[MIDDLE + 2] - knots[MIDDLE - 2]) + ROUNDING * (knots[KNOTS - 1] - knots[0])
+    below = reached = 0.0
+    low = high = knots[0]
+    for k in range(KNOTS):
+        passed = values > knots[k] + tolerance
+        below, reached = (
+            where(passed, k + 1.0, below),
+            where(values >= knots[k] - tolerance, k + 1.0, reached),
+        )
+        low, high = where(passed, knots[k], low), where(passed, knots[min(k + 1, KNOTS - 1)], high)
+    between = (below == reached) & (high > low)
+    place = where(between, below - 1 + (values - low) / (high - low), (below + reached - 1) / 2)
+    return as_float32(min(max(place * SPACING - EDGE, -EDGE), EDGE))

@@ -1,12 +1,13 @@
 """The season: what each field does at each time of a cycle, learnt from the last two weeks of cycles."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled, is_finite
+from detectors.compiled import Array, Floats, compiled, inlined, is_finite, subroutine
+from detectors.descriptive import GROUP, short_medians
+from detectors.simd import lanes, where
 
 DAY = 86_400.0
 WEEK = 7  # Cycles.
@@ -48,9 +49,7 @@ class Season:
     cycle: Cycle
     profile: Profile
     numbers: Floats  # Of the past cycles, in order.
-    origins: (
-        Floats  # (cycle, field): what their levels are measured from, so that any offset keeps its detail.
-    )
+    origins: Floats  # (cycle, field): what the levels are measured from, so that an offset costs no detail.
     levels: Array  # (cycle, bin, field), in single precision like the next two.
     deviations: Array
     steps: Array
@@ -111,7 +110,7 @@ class Season:
     def _put_away(self) -> None:
         counts, means, squares, steps = self.cycle
         levels = np.where(counts > 0, means, np.nan)
-        origin = np.nan_to_num(_median(levels))
+        origin = np.nan_to_num(short_medians(levels))
         deviations = np.sqrt(np.where(counts >= FEWEST_ROWS, squares / (counts - 1), np.nan))
         parts = [levels - origin, deviations, np.where(counts > 0, steps, np.nan)]
         past = [self.levels, self.deviations, self.steps]
@@ -160,28 +159,6 @@ def _neighbours(values: Array) -> tuple[Array, Array]:
     return ring[..., :-2, :], ring[..., 2:, :]
 
 
-def _median(values: Floats) -> Floats:
-    """Along the first axis, leaving out NaN."""
-    columns = np.ascontiguousarray(values, np.float64).reshape(len(values), math.prod(values.shape[1:]))
-    return _short_medians(columns).reshape(values.shape[1:])
-
-
-@compiled
-def _short_medians(columns: Floats) -> Floats:
-    middles, ordered = np.full(columns.shape[1], np.nan), np.empty(len(columns))
-    for j in range(len(middles)):
-        count = 0
-        for i in range(len(columns)):
-            if is_finite(columns[i, j]):
-                at, count = count, count + 1
-                while at and ordered[at - 1] > columns[i, j]:
-                    ordered[at], at = ordered[at - 1], at - 1
-                ordered[at] = columns[i, j]
-        if count:
-            middles[j] = (ordered[(count - 1) // 2] + ordered[count // 2]) / 2
-    return middles
-
-
 def _usual(cycles: Floats, ago: Floats) -> tuple[Floats, Floats]:
     """What to expect in each bin, and of a usual cycle as a whole.
 
@@ -189,14 +166,14 @@ def _usual(cycles: Floats, ago: Floats) -> tuple[Floats, Floats]:
     mark in it. Where this weekday stood out from its week both times, it is expected to again.
     """
     week = cycles[-WEEK:]
-    offsets = np.nan_to_num(_median((week - _median(week)).swapaxes(0, 1)))
-    daily = _median(week - offsets[:, None]) + _median(offsets)
+    offsets = np.nan_to_num(short_medians((week - short_medians(week)).swapaxes(0, 1)))
+    daily = short_medians(week - offsets[:, None]) + short_medians(offsets)
     apart = [
-        cycles[at] - _median(cycles[max(at - WEEK // 2, 0) :][:WEEK])
+        cycles[at] - short_medians(cycles[max(at - WEEK // 2, 0) :][:WEEK])
         for at in np.flatnonzero(ago % WEEK == 0)
     ]
-    weekly = _median(np.nan_to_num([*apart[-2:], 0 * daily])) if len(apart) > 1 else 0
-    return daily + weekly, _median(daily)
+    weekly = short_medians(np.nan_to_num([*apart[-2:], 0 * daily])) if len(apart) > 1 else 0
+    return daily + weekly, short_medians(daily)
 
 
 def _repeats(cycles: Floats, correlation: float) -> Array:
@@ -204,7 +181,7 @@ def _repeats(cycles: Floats, correlation: float) -> Array:
     cycles = np.ascontiguousarray(cycles, np.float64)
     week, half = cycles[-WEEK:], min(len(cycles) // 2, WEEK)
     earlier, later = cycles[-2 * half :].reshape(2, 1, half * cycles.shape[1], -1)
-    by_day, by_week = _median(_correlations(week[1:], week[:-1])), _correlations(earlier, later)[0]
+    by_day, by_week = short_medians(_correlations(week[1:], week[:-1])), _correlations(earlier, later)[0]
     return np.asarray((by_day > correlation) | (by_week > correlation))
 
 
@@ -226,7 +203,7 @@ def _correlations(x: Floats, y: Floats) -> Floats:
     return correlations
 
 
-@compiled
+@subroutine
 def observe(
     cycle: Cycle, profile: Profile, number: float, rows: Floats, times: Floats, residuals: Floats, bins: Array
 ) -> int:
@@ -241,17 +218,29 @@ def observe(
             return i
         place = (times[i] - number) * len(counts)
         at = bins[i] = min(int(place), len(counts) - 1) if is_finite(place) else -1
-        for f in range(rows.shape[1]):
+        for start in range(0, rows.shape[1], GROUP):
+            f = lanes(start, rows.shape[1], GROUP)
             x = residuals[i, f] = rows[i, f]
-            if at >= 0 and is_finite(x):
-                counts[at, f] += 1
-                distance = x - means[at, f]
-                means[at, f] += distance / counts[at, f]
-                squares[at, f] += distance * (x - means[at, f])
-        for f in range(rows.shape[1] if len(level) else 0):
             if at >= 0:
+                has, mean = is_finite(x), means[at, f]
+                counts[at, f] = count = counts[at, f] + where(has, 1.0, 0.0)
+                means[at, f] = moved = where(has, mean + (x - mean) / count, mean)
+                squares[at, f] += where(has, (x - mean) * (x - moved), 0)
+            if len(level) and at >= 0:
                 expected = level[at, f] + (place - at - 0.5) * slope[at, f]
-                residuals[i, f] = centre[f] + (rows[i, f] - expected) / scale[at, f]
-            elif level[0, f] != centre[f] or scale[0, f] != 1:
-                residuals[i, f] = np.nan
+                residuals[i, f] = centre[f] + (x - expected) / scale[at, f]
+            elif len(level):
+                residuals[i, f] = where((level[0, f] == centre[f]) & (scale[0, f] == 1), x, np.nan)
     return len(rows)
+
+
+@inlined
+def find_masked(profile: Profile, bins: Array, masked: Array) -> bool:
+    """Marks the fields that have no residual in some of the `bins`. Returns whether any bin at all is so."""
+    has_edges = False
+    for scale in profile.scale.flat:
+        has_edges |= not is_finite(scale)
+    for at in bins[: len(bins) * has_edges]:
+        for f in range(len(masked)):
+            masked[f] |= not is_finite(profile.scale[at, f])
+    return has_edges

@@ -6,7 +6,8 @@ from math import floor, log10
 import numpy as np
 
 from detectors.compiled import Array, Floats
-from detectors.explanation import Aspect, FieldChange, describe, measured, present, tamed
+from detectors.descriptive import deviation, is_flag, median, present
+from detectors.explanation import Aspect, FieldChange, describe_column, measured
 from detectors.online.diagnosis import NEAR, Diagnosis
 from detectors.ranks import medians
 
@@ -20,24 +21,15 @@ def explain(found: Diagnosis, before: Floats, after: Floats, known: Array) -> tu
     if found.baseline is None:
         lengths = _steady_lengths(before[:, columns], len(after), np.maximum(known[columns], NEAR // 2))
     fields: list[FieldChange] = []
-    for length in np.unique(lengths):
-        group = np.isin(np.arange(len(weights)), columns[lengths == length])
-        aspects = list(found.aspects)
-        for column in np.flatnonzero(group):
-            aspects[column] = _plainest(
-                present(before[-length:, column]), present(after[:, column]), aspects[column]
-            )
-        for field in describe(before[-length:], after, weights * group, aspects):
-            if (
-                field.before == field.after and field.aspect == "shape"
-            ):  # The quantiles of a count seldom move.
-                old, new = (measured(rows, field.column, "mean") for rows in (before[-length:], after))
-                field = replace(field, measure="mean", before=old, after=new)
-            fields.append(field)
-    shares = weights / weights.sum()
-    return tuple(
-        sorted((rounded(replace(f, share=float(shares[f.column]))) for f in fields), key=lambda f: -f.share)
-    )
+    for length, column in sorted(zip(lengths.tolist(), columns.tolist(), strict=True)):
+        steady, share = before[-length:], float(weights[column] / weights.sum())
+        aspect = _plainest(present(steady[:, column]), present(after[:, column]), found.aspects[column])
+        field = describe_column(steady, after, column, share, aspect)
+        if field.before == field.after and field.aspect == "shape":  # The quantiles of a count seldom move.
+            old, new = (measured(rows, column, "mean") for rows in (steady, after))
+            field = replace(field, measure="mean", before=old, after=new)
+        fields.append(rounded(field))
+    return tuple(sorted(fields, key=lambda field: -field.share))
 
 
 def rounded(field: FieldChange) -> FieldChange:
@@ -62,8 +54,8 @@ def _steady_lengths(before: Floats, age: int, most: Array) -> Array:
 
 def _plainest(old: Floats, new: Floats, aspect: Aspect) -> Aspect:
     """Noise that sets in moves a running median too, but it is the spread that shows it."""
-    if aspect != "level" or min(len(old), len(new)) < 3 or np.isin(new, (0, 1)).all():
+    if aspect != "level" or min(len(old), len(new)) < 3 or is_flag(new):
         return aspect
-    scatter = np.median(np.abs(np.diff(new)))
-    is_noise = scatter > max(3 * tamed(old).std(), 1.5 * abs(np.median(new) - np.median(old)))
+    scatter = median(np.abs(new[1:] - new[:-1]))
+    is_noise = scatter > max(3 * deviation(old), 1.5 * abs(median(new) - median(old)))
     return "spread" if is_noise else aspect

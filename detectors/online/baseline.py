@@ -4,80 +4,59 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled, f32
-from detectors.gram import gaussian, squared_distances
+from detectors.compiled import Array, Floats, subroutine
+from detectors.gram import kernel_sums, squared_mmd
 from detectors.online.history import BLOCK
-from detectors.online.spheres import Spheres, emptied
-from detectors.online.window import Kernel, gaussian_evidence
+from detectors.online.spheres import Spheres, count_empty
+from detectors.online.window import LATEST_BLOCKS, GramWindow, Kernel, gaussian_evidence, sum_within
 from detectors.samples import evenly
 
-LATEST_BLOCKS = 4
 LATEST = LATEST_BLOCKS * BLOCK  # How many of the latest rows are compared, and the most centres.
 
 
 class Baseline(NamedTuple):
-    points: Array  # The latest rows, in a ring of blocks, and then the centres.
-    kernel_sums: Floats  # Between every two blocks, the centres being one more.
+    centres: Array  # As (field, point).
+    within: Floats  # The kernel's sum among them,
+    across: Floats  # and between them and each of the latest blocks, newest first.
     taken: Array  # Rows so far.
     kernel: Kernel
     spheres: Spheres
 
     @classmethod
     def of(cls, points: Array, kernel: Kernel) -> "Baseline":
-        sample = evenly(points, 2 * LATEST)
-        centres, others = sample[: len(sample) // 2], sample[len(sample) // 2 :]
-        kernel_sums = np.zeros((LATEST_BLOCKS + 1, LATEST_BLOCKS + 1))
-        kernel_sums[-1, -1] = kernel.gram(centres).sum()
-        ring = np.concatenate([np.zeros((LATEST, sample.shape[1]), np.int8), centres])
-        return cls(ring, kernel_sums, np.zeros(1, np.int64), kernel, Spheres.around(centres, others))
+        sample = evenly(points.T, 2 * LATEST)
+        centres, others = (np.ascontiguousarray(half.T) for half in np.split(sample, [len(sample) // 2]))
+        within, spheres = kernel.sums(centres, centres).sum(keepdims=True), Spheres.around(centres, others)
+        return cls(centres, within, np.zeros(LATEST_BLOCKS), np.zeros(1, np.int64), kernel, spheres)
 
     @classmethod
-    def none(cls, width: int) -> "Baseline":
-        spheres = Spheres(np.zeros(0, np.float32), np.zeros(0, bool), np.ones(2), np.zeros(0, np.int16))
-        return cls(
-            np.zeros((0, width), np.int8),
-            np.zeros((0, 0)),
-            np.zeros(1, np.int64),
-            Kernel(np.ones(1), np.ones(3)),
-            spheres,
-        )
+    def none(cls) -> "Baseline":
+        sums = np.zeros(1), np.zeros(LATEST_BLOCKS)
+        return cls(np.zeros((0, 0), np.int8), *sums, np.zeros(1, np.int64), Kernel.none(), Spheres.none())
 
     @property
     def sizes(self) -> tuple[int, int]:
         """How many centres and how many of the latest rows the kernel test compares."""
-        return (len(self.points) or 2 * LATEST) - LATEST, min(max(int(self.taken[0]), 1), LATEST)
+        return self.centres.shape[1] or LATEST, min(max(int(self.taken[0]), 1), LATEST)
 
 
-@compiled
-def compare_points(baseline: Baseline, block: Array, discount: float) -> tuple[float, float, float]:
-    """Takes one more block. Returns d_k, and the evidence of the two-sample test and of the spheres."""
-    points, kernel_sums, taken, (inverse_bandwidth, law), spheres = baseline
-    slot = taken[0] // BLOCK % LATEST_BLOCKS
-    taken[0] += BLOCK
-    for i in range(BLOCK):
-        for f in range(points.shape[1]):
-            points[slot * BLOCK + i, f] = block[i, f]
-    # One distance row per arrival feeds both the kernel sums and the spheres.
-    distances, latest = squared_distances(block, points), min(taken[0], LATEST)
-    squared_mmd = _squared_mmd(kernel_sums, distances, f32(inverse_bandwidth[0]), slot, latest)
-    by_kernel = gaussian_evidence(squared_mmd, len(points) - LATEST, latest, law, discount)
-    return np.sqrt(squared_mmd), by_kernel, emptied(spheres, distances, taken[0]) * discount
-
-
-@compiled
-def _squared_mmd(sums: Floats, distances: Array, scale: np.float32, slot: int, latest: int) -> float:
-    """Replaces one block's kernel sums, and returns d_k² between the latest rows and the centres."""
-    totals = np.zeros(distances.shape[1], np.float32)
-    for i in range(BLOCK):
-        for j in range(len(totals)):
-            totals[j] += gaussian(distances[i, j] * (scale * f32(1 / 16)))
-    for other in range(LATEST_BLOCKS + 1):
-        end = (other + 1) * BLOCK if other < LATEST_BLOCKS else len(totals)
-        sums[slot, other] = sums[other, slot] = totals[other * BLOCK : end].sum()
-    within = across = 0.0
-    for one in range(latest // BLOCK):
-        across += sums[one, LATEST_BLOCKS]
-        for other in range(latest // BLOCK):
-            within += sums[one, other]
-    centres = len(totals) - LATEST
-    return float(max(within / latest**2 + sums[-1, -1] / centres**2 - 2 * across / (latest * centres), 0.0))
+@subroutine
+def compare_points(
+    baseline: Baseline, window: GramWindow, block: Array, discount: float
+) -> tuple[float, float, float]:
+    """Takes the window's newest block. Returns d_k, and the evidence of the kernel and of the spheres."""
+    centres, within, across, taken, (inverse_bandwidth, law), spheres = baseline
+    n, taken[0] = centres.shape[1], taken[0] + BLOCK
+    for age in range(LATEST_BLOCKS - 1, 0, -1):
+        across[age] = across[age - 1]
+    across[0] = 0
+    for sums in kernel_sums(centres, n, block, inverse_bandwidth[0], np.bool_(False)):
+        across[0] += sums
+    blocks = min(taken[0] // BLOCK, window.taken[0], LATEST_BLOCKS)
+    latest = sum_within(window, 0, blocks)
+    whole = within[0] + latest
+    for age in range(blocks):
+        whole += 2 * across[age]
+    squared = max(squared_mmd(within[0], n, latest, blocks * BLOCK, whole), 0.0)
+    by_kernel = gaussian_evidence(squared, n, blocks * BLOCK, law, discount)
+    return np.sqrt(squared), by_kernel, count_empty(spheres, centres, block, taken[0]) * discount

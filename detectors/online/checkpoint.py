@@ -4,7 +4,7 @@ The core is declared here, and every later version must read it. All else is a c
 detector go on exactly as the stored one would have, and is rebuilt from the core where it does not fit.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,10 @@ from detectors.online.scores import count_scores
 from detectors.online.settings import Settings
 from detectors.online.stream import Stream
 from detectors.online.verdicts import Verdicts
+from detectors.season import Season
 
 FORMAT = 2
-CACHE = 1  # Raise it when the meaning of any array outside the core changes.
+CACHE = 2  # Raise it when the meaning of any array outside the core changes.
 
 _HISTORY = {"open_block": "rows field", "packed": "blocks 64 field", "origins": "blocks field"}
 _PEAKS = ("current", "previous", "single", "age", "recurring")
@@ -59,12 +60,10 @@ VERDICTS = ("recheck", "differs", "differed")
 
 
 def save(stream: Stream, verdicts: Verdicts, settings: Settings) -> dict[str, Array]:
-    members = dict(_members(stream))
-    state = {name: np.array(members.pop(name)) for name in CORE}
-    state |= {
-        f"cache.{name}": np.array(value)
-        for name, value in members.items()
-        if ".mahalanobis." not in name or name.endswith("recent")
+    state = {
+        name: np.array(value.T if is_transposed else value, order="C")
+        for (name, is_transposed), value in zip(_NAMES, _values(stream, []), strict=True)
+        if name
     }
     state |= {name: np.array(getattr(verdicts, name)) for name in VERDICTS}
     return state | {
@@ -80,21 +79,28 @@ def load(state: Mapping[str, Array], settings: Settings, width: int = 0) -> tupl
     """The inverse of `save`. If `width` is greater than the state's, the new columns were missing so far."""
     if state["format"] > FORMAT:
         raise ValueError(f"the state has format {state['format']}, and this version reads up to {FORMAT}")
-    if lacking := [
-        name for name, axes in CORE.items() if name not in state or state[name].ndim != len(axes.split())
-    ]:
-        raise ValueError(f"the state is damaged: {lacking[0]} is missing or has the wrong shape")
+    for name, axes in CORE.items():
+        if name not in state or state[name].ndim != len(axes.split()):
+            raise ValueError(f"the state is damaged: {name} is missing or has the wrong shape")
     settings.check_fits(state["settings"])
     width, is_wider = max(width, len(state["since"])), width > len(state["since"])
-    fresh = Stream.empty(settings, width)
+    stream, has_cache = Stream(settings, width), state.get("cache") == CACHE and not is_wider
     if settings.baseline is not None and width:
-        learning.pin(fresh, settings)
-    blank = dict(_members(fresh))
-    members = {name: _widened(state[name], axes, blank[name], width) for name, axes in CORE.items()}
-    has_cache = state.get("cache") == CACHE and not is_wider
-    if has_cache:
-        members |= {name.removeprefix("cache."): state[name] for name in state if name.startswith("cache.")}
-    stream: Stream = _with_members(fresh, members)
+        learning.pin(stream, settings)
+
+    def restored(name: str, is_transposed: bool, blank: Any) -> Any:
+        if not (name in CORE or (has_cache and name in state)):
+            return blank
+        if not isinstance(blank, np.ndarray):
+            return type(blank)(state[name])
+        array = state[name]
+        if is_wider:
+            array = _widened(array, CORE[name], blank.T if is_transposed else blank, width)
+        return np.array(array.T if is_transposed else array, blank.dtype, order="C")
+
+    values = (restored(*how, blank) for how, blank in zip(_NAMES, _values(stream, []), strict=True))
+    for part in Stream.__match_args__:
+        setattr(stream, part, _with_values(getattr(stream, part), values))
     if state["period"] != (settings.period or 0) and len(stream.season.cycle.counts):
         stream.drop_season(settings)
     if not has_cache:
@@ -120,23 +126,37 @@ def _widened(array: Array, axes: str, blank: Array, width: int) -> Array:
     return wider
 
 
-def _members(part: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """All that nested dataclasses and named tuples hold, by path."""
-    for name in part.__match_args__:
-        value = getattr(part, name)
-        if hasattr(value, "__match_args__"):
-            yield from _members(value, f"{prefix}{name}.")
+def _paths(part: Any, path: str = "") -> Iterator[str]:
+    """Of all that nested classes and named tuples hold, in the order of `_values`."""
+    if not hasattr(part, "__match_args__"):
+        yield path.removeprefix(".")
+    for name in getattr(part, "__match_args__", ()):
+        yield from _paths(getattr(part, name), f"{path}.{name}")
+
+
+def _members(part: Any) -> Iterable[Any]:
+    return part if isinstance(part, tuple) else [getattr(part, name) for name in part.__match_args__]
+
+
+def _values(part: Any, found: list[Any]) -> list[Any]:
+    for value in _members(part):
+        if isinstance(value, tuple | Season):
+            _values(value, found)
         else:
-            yield prefix + name, value
+            found.append(value)
+    return found
 
 
-def _with_members(part: Any, members: Mapping[str, Array], path: str = "") -> Any:
-    """A copy of `part`, with copies of those `members` in place of its own."""
-    if hasattr(part, "__match_args__"):
-        prefix = path and f"{path}."
-        return type(part)(
-            *(_with_members(getattr(part, name), members, prefix + name) for name in part.__match_args__)
-        )
-    if path not in members:
-        return part
-    return np.array(members[path], part.dtype) if isinstance(part, np.ndarray) else type(part)(members[path])
+def _with_values(part: Any, values: Iterator[Any]) -> Any:
+    if not isinstance(part, tuple | Season):
+        return next(values)
+    return type(part)(*[_with_values(member, values) for member in _members(part)])
+
+
+def _stored_as(path: str) -> tuple[str, bool]:
+    """A member's name in a state, if it is stored at all, and whether it is transposed there."""
+    is_pinned = ".mahalanobis." in path and not path.endswith("recent")  # It follows from the settings.
+    return path if path in CORE else "" if is_pinned else f"cache.{path}", path.startswith("stages.steps.")
+
+
+_NAMES = [_stored_as(path) for path in _paths(Stream(Settings(), 0))]

@@ -8,7 +8,8 @@ import numpy as np
 
 from detectors.calibration import quadratic_evidence
 from detectors.compiled import Array, Floats
-from detectors.explanation import Aspect, present, tamed
+from detectors.descriptive import deviation, median, present
+from detectors.explanation import Aspect
 from detectors.online import location
 from detectors.online.baseline import LATEST
 from detectors.online.history import BLOCK, NEVER
@@ -16,8 +17,8 @@ from detectors.online.location import Place
 from detectors.online.loop import Test
 from detectors.online.mahalanobis import distances
 from detectors.online.medians import SCATTER
-from detectors.online.scan import squared_deviates
-from detectors.online.scores import HUMPS, LEVEL, POOLED, by_field
+from detectors.online.scan import Scan, squared_deviates
+from detectors.online.scores import HUMPS, LEVEL, POOLED_CORRELATION, by_field
 from detectors.online.settings import Settings
 from detectors.online.steps import RUN
 from detectors.online.stream import Stream
@@ -69,8 +70,10 @@ def diagnose(stream: Stream, test: Test, limit: float, settings: Settings) -> Di
     end, stages, tuning = stream.clock.scanned, stream.stages, settings.tuning
     observed, residuals = stream.rows(end, settings.window)
     scores, hint = stages.reference.score(residuals, observed), int(stages.readings.ages[test])
+    if test == Test.GRAM:
+        hint = stream.all_splits(settings).likeliest_age()
     oldest = max(min(4 * hint + BLOCK if test < Test.PAIRS else NEVER, len(observed) - NEAR), 1)
-    squares = squared_deviates(stages.scan, stages.reference.inflation, scores, end, oldest)
+    squares = _squares(stream, stages.scan, scores, oldest)
     alarm = Alarm(stream, limit, hint, observed, scores, by_field(scores)[:, LEVEL].astype(float), squares)
     if test not in CLUES:
         return _against_baseline(alarm, hint if test == Test.BASELINE_SCORES else LATEST, tuning)
@@ -87,9 +90,14 @@ def diagnose(stream: Stream, test: Test, limit: float, settings: Settings) -> Di
     return found if found.by_size else sharpened(found, observed, tuning)
 
 
+def _squares(stream: Stream, scan: Scan, scores: Array, oldest: int) -> Array:
+    by_age = np.ascontiguousarray(scores[:, : -oldest - 1 : -1].T)
+    return squared_deviates(scan, stream.stages.reference.inflation, by_age, stream.clock.scanned)
+
+
 def _by_steps(alarm: Alarm) -> Clue:
     steps = alarm.stream.stages.steps
-    lead = int(np.argmax(np.nan_to_num(steps.evidence).max(axis=1)))
+    lead = int(np.argmax(np.nan_to_num(steps.evidence).max(axis=0)))
     if place := location.of_noise(steps, lead, alarm.observed[:, lead]):
         return Clue(place, aspect="spread")
     return Clue(location.of_step_statistic(steps, lead, alarm.observed[:, lead]))
@@ -98,13 +106,13 @@ def _by_steps(alarm: Alarm) -> Clue:
 def _by_scores(alarm: Alarm) -> Clue:
     stages, levels, squares = alarm.stream.stages, alarm.levels, alarm.squares
     # The correction for skew makes a rare flag's evidence the same at every split before its run.
-    unskewed = stages.scan._replace(skews=0 * stages.scan.skews)
-    plain = squared_deviates(
-        unskewed, stages.reference.inflation, alarm.scores, alarm.stream.clock.scanned, len(squares)
+    none = np.zeros_like(stages.scan.upper_skew)
+    plain = _squares(
+        alarm.stream, stages.scan._replace(upper_skew=none, lower_skew=none), alarm.scores, len(squares)
     )
     plain *= np.nan_to_num(squares.max(axis=0) / plain.max(axis=0))
     place = location.in_scores(plain, stages.scan.penalty, alarm.hint)
-    if squares[place.age - 1].argmax() != POOLED - 1:
+    if squares[place.age - 1].argmax() != POOLED_CORRELATION:
         return Clue(place)
     products = levels * (levels.sum(axis=0) - levels)
     moved = products[:, -place.age :].mean(axis=1) - products[:, : -place.age].mean(axis=1)
@@ -167,7 +175,7 @@ CLUES: dict[Test, Callable[[Alarm], Clue]] = {
 
 def _weigh(alarm: Alarm, clue: Clue, by_size: bool, tuning: Tuning) -> Diagnosis:
     """Each field's evidence at the clue's place: by its ranks, by its steps, or by the clue itself."""
-    levels, age, steps = alarm.levels, clue.place.age, np.nan_to_num(alarm.stream.stages.steps.evidence)
+    levels, age, steps = alarm.levels, clue.place.age, np.nan_to_num(alarm.stream.stages.steps.evidence.T)
     at_split = by_field(alarm.squares[min(age, len(alarm.squares)) - 1])
     plainness = at_split * PLAINNESS
     # Rows that scatter more than before have a mean that strays more, with no change of level.
@@ -210,8 +218,8 @@ def sharpened(found: Diagnosis, observed: Floats, tuning: Tuning) -> Diagnosis:
     before, after = present(observed[:-oldest, lead][-BLOCK:]), present(observed[-age:, lead])
     if found.aspects[lead] != "level" or not (len(before) and len(after)):
         return found
-    old, new = float(np.median(before)), float(np.median(after))
-    if abs(new - old) > tuning.plain_effect * tamed(before).std():
+    old, new = median(before), median(after)
+    if abs(new - old) > tuning.plain_effect * deviation(before):
         age = location.of_step(observed[-oldest:, lead], old, new).age
         found.place = Place(age, (min(youngest, age), oldest))
     return found

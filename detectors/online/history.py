@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled, is_finite
+from detectors.compiled import Array, Floats, compiled, inlined, is_finite
+from detectors.descriptive import GROUP, middle_values
+from detectors.simd import lanes, where
 
 STEP = 4  # Observations between two looks of the scan.
 BLOCK = 64  # Observations between two rounds of the slower work: learning, Gram rows and the baseline.
@@ -48,53 +50,51 @@ class History(NamedTuple):
 def _unpack(history: History, first: int, end: int, opened: int) -> Floats:
     open_block, packed, origins = history
     rows, units = np.empty((max(end - first, 0), open_block.shape[1])), np.empty(open_block.shape[1])
-    for row in range(first, end):
-        slot, at = row // BLOCK % len(packed), row % BLOCK
-        for f in range(len(units) if row == first or not at else 0):
-            units[f] = _unit(origins[slot, f])
-        for f in range(len(units)):
-            value = origins[slot, f] + units[f] * packed[slot, at, f] if row < opened else open_block[at, f]
-            rows[row - first, f] = value if is_finite(value) else np.nan
+    for number in range(first // BLOCK, -(-end // BLOCK)):
+        slot, width = number % len(packed), len(units)
+        _set_units(origins[slot], units)
+        for row in range(max(first, number * BLOCK), min(end, (number + 1) * BLOCK)):
+            for start in range(0, width, GROUP):
+                f, at = lanes(start, width, GROUP), row % BLOCK
+                value = (
+                    origins[slot, f] + units[f] * packed[slot, at, f] if row < opened else open_block[at, f]
+                )
+                rows[row - first, f] = where(is_finite(value), value, np.nan)
     return rows
 
 
 @compiled
 def store(history: History, stored: int, rows: Floats) -> int:
     """Stores rows up to the end of the open block, and returns how many."""
-    block, at = history.open_block, stored % BLOCK
+    (block, packed, origins), at = history, stored % BLOCK
     if not at and stored and len(rows):
-        _pack(block, history.packed, history.origins, stored // BLOCK - 1)
+        slot = (stored // BLOCK - 1) % len(packed)
+        _pack(block, packed[slot], origins[slot], np.empty(block.shape[1]), np.empty((ORIGIN_ROWS, GROUP)))
     count = min(len(rows), BLOCK - at)
     for i in range(count):
-        for f in range(block.shape[1]):
+        for start in range(0, block.shape[1], GROUP):
+            f = lanes(start, block.shape[1], GROUP)
             block[at + i, f] = rows[i, f]
     return count
 
 
-@compiled
-def _unit(origin: float) -> float:
-    """A power of two near the origin, so that packing is exact for whole numbers and suits any unit."""
-    return float(2.0 ** np.floor(np.log2(abs(origin)))) if abs(origin) > 1e-300 else 1.0
+@inlined
+def _set_units(origins: Floats, units: Floats) -> None:
+    """A power of two near each origin, so that packing is exact for whole numbers and suits any unit."""
+    for f in range(len(origins)):
+        units[f] = 2.0 ** np.floor(np.log2(abs(origins[f]))) if abs(origins[f]) > 1e-300 else 1.0
 
 
-@compiled
-def _pack(block: Floats, packed: Array, origins: Floats, number: int) -> None:
-    slot = number % len(packed)
-    latest = np.zeros(ORIGIN_ROWS)
-    for f in range(block.shape[1]):
-        found = 0
-        for value in block[::-1, f]:
-            if is_finite(value):
-                at = found
-                while at and latest[at - 1] > value:
-                    latest[at] = latest[at - 1]
-                    at -= 1
-                latest[at], found = value, found + 1
-                if found == ORIGIN_ROWS:
-                    break
-        origins[slot, f] = latest[found // 2] if found else 0.0
-        origin, inverse = origins[slot, f], 1 / _unit(origins[slot, f])
+@inlined
+def _pack(block: Floats, packed: Array, origins: Floats, units: Floats, ordered: Floats) -> None:
+    for start in range(0, len(origins), GROUP):
+        f = lanes(start, len(origins), GROUP)
+        middle = middle_values(block, f, ordered)[1]
+        origins[f] = where(is_finite(middle), middle, 0)
+    _set_units(origins, units)
+    for start in range(0, len(origins), GROUP):
+        f = lanes(start, len(origins), GROUP)
+        origin, inverse = origins[f], 1 / units[f]
         for i in range(BLOCK):
-            offset = (block[i, f] - origin) * inverse
-            bounded = min(max(offset, -LARGEST_PACKED), LARGEST_PACKED)
-            packed[slot, i, f] = bounded if is_finite(block[i, f]) else np.nan
+            bounded = min(max((block[i, f] - origin) * inverse, -LARGEST_PACKED), LARGEST_PACKED)
+            packed[i, f] = where(is_finite(block[i, f]), bounded, np.nan)

@@ -1,7 +1,5 @@
 """When each field's quantiles and dependence are learnt, and how the tests are set up from them."""
 
-from typing import Any
-
 import numpy as np
 
 from detectors.calibration import SPECTRUM_ROWS, quadratic_law
@@ -10,16 +8,11 @@ from detectors.online.baseline import Baseline
 from detectors.online.history import BLOCK, NEVER
 from detectors.online.mahalanobis import Mahalanobis
 from detectors.online.scan import fill_scan
-from detectors.online.scores import (
-    KINDS,
-    LEVEL,
-    POOLED,
-    by_field,
-)
+from detectors.online.scores import KINDS, LEVEL, POOLED, by_field
 from detectors.online.settings import Settings
 from detectors.online.steps import WARM_UP
-from detectors.online.stream import FIRST_FIT, Stream
-from detectors.online.window import GramWindow, Kernel, best_split
+from detectors.online.stream import FIRST_FIT, NO_SPLITS, Stream
+from detectors.online.window import GramWindow, Kernel, best_split, blocks_in_view
 from detectors.samples import evenly, is_sorted
 
 REVIEW = 2048  # Rows between two estimates of a settled field's dependence.
@@ -127,20 +120,19 @@ def rebuild(stream: Stream, scores: Array, settings: Settings) -> None:
     fill_scan(scan, scores, end, reference.variances)
 
     points, since = stream.points(scores, settings), max(stream.joint_since - first, 0)
-    kernel, baseline = Kernel.of(points[:0], settings.exact), stream.stages.baseline
+    kernel, baseline = Kernel.of(points[:, :0], settings.exact), stream.stages.baseline
     if is_joint:
         scan.joint_law[:] = _joint_law(by_field(scores)[:, LEVEL, since:].T)
-    if is_joint and (settings.exact or len(points) - since >= WARM_UP):
-        kernel = Kernel.of(points[since:], settings.exact)
+    if is_joint and (settings.exact or points.shape[1] - since >= WARM_UP):
+        kernel = Kernel.of(points[:, since:], settings.exact)
         if settings.baseline is None:
-            baseline = _moved_into(baseline, Baseline.of(points[since:], kernel))
-    window = GramWindow.of(
-        points[since * settings.exact : len(points) - end % BLOCK], settings.window, kernel
-    )
-    stream.stages = stream.stages._replace(
-        window=_moved_into(stream.stages.window, window), baseline=baseline
-    )
-    stream.stages.readings.mmd[0] = best_split(stream.stages.window, 1.0)[0]
+            baseline = Baseline.of(points[:, since:], kernel)
+    closed = points[:, : points.shape[1] - end % BLOCK]
+    window = GramWindow.of(closed, settings.window, kernel)
+    stream.stages = stream.stages._replace(window=window, baseline=baseline)
+    stream.stages.readings.window_mmd[0] = best_split(window, blocks_in_view(window, settings.window), 1.0)[0]
+    if settings.exact:
+        stream.splits = NO_SPLITS.moved_on(closed[:, since:], settings.window, kernel)
 
 
 def _set_penalties(stream: Stream, settings: Settings) -> None:
@@ -152,8 +144,8 @@ def _set_penalties(stream: Stream, settings: Settings) -> None:
     # Beside fields that wander, one that seems steady is seldom as steady as it seems.
     company = np.mean(by_field(reference.inflation)[:, LEVEL] > WANDERING)
     penalty += tuning.company_penalty * company**2
-    stream.stages.steps.reliance[:] = 1.0 if company else tuning.steady_reliance
-    stream.stages.scan.doubt[:] = tuning.company_doubt * company
+    stream.stages.steps.weight[:] = 1.0 if company else tuning.steady_reliance
+    stream.stages.scan.excess_variance[:] = tuning.company_doubt * company
 
 
 def _joint_law(levels: Array) -> Floats:
@@ -164,13 +156,3 @@ def _joint_law(levels: Array) -> Floats:
     law[0] = np.count_nonzero(deviations) or 1
     law[1] = max(law[1], 2 * law[0])
     return law
-
-
-def _moved_into(old: Any, new: Any) -> Any:
-    """`new`, in the arrays of `old` where they fit. Thousands of keys would else fragment the heap."""
-    if isinstance(old, tuple):
-        return type(new)(*map(_moved_into, old, new))
-    if old.shape != new.shape:
-        return new
-    old[...] = new
-    return old

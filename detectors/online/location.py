@@ -6,7 +6,7 @@ import numpy as np
 
 from detectors.compiled import Array, Floats
 from detectors.online.history import STEP
-from detectors.online.medians import LENGTHS, MEDIAN, SCATTER
+from detectors.online.medians import DOWN, EARLIER, LENGTHS, MEDIAN, SCATTER, UP
 from detectors.online.scores import LEVEL, POOLED, by_field
 from detectors.online.steps import HIGH, LOW, RUN, Steps
 from detectors.ranks import medians
@@ -68,9 +68,9 @@ def of_step(values: Floats, old: float, new: float) -> Place:
 
 def of_noise(steps: Steps, column: int, values: Floats) -> Place | None:
     """Where noise set in, if the latest values have swung far both ways. It moves the median too."""
-    size, old = abs(steps.medians.contrasts[column, 0]), steps.medians.look_levels[column, 4]
+    size, old = abs(steps.medians.contrasts[0, column]), steps.medians.look_levels[4, column]
     swings = values[-3 * STEP :] - old
-    far = max(size / 3, 3 * steps.medians.look_scatters[column, 4:].mean())
+    far = max(size / 3, 3 * steps.medians.look_scatters[4:, column].mean())
     if min(np.sum(swings > far), np.sum(swings < -far)) < 2:
         return None
     return of_step(np.abs(values[-5 * STEP :] - old), 0, size / 2)._replace(over=0)
@@ -78,23 +78,20 @@ def of_noise(steps: Steps, column: int, values: Floats) -> Place | None:
 
 def of_step_statistic(steps: Steps, column: int, values: Floats) -> Place:
     """Where the change began that the step test has seen in this column."""
-    statistic = int(np.argmax(steps.evidence[column]))
+    statistic = int(np.argmax(steps.evidence[:, column]))
     if statistic == RUN:
         age = min(int(steps.medians.run[column]) + 1, len(values) - 1)
         return Place(age, (age, age))
     if statistic in (HIGH, LOW):
-        _, held, earlier = steps.medians.extremes[column, statistic - HIGH] * (1 if statistic == HIGH else -1)
-        return of_step(values[-5 * STEP :], earlier, held)
+        held = steps.medians.held[UP, column] if statistic == HIGH else -steps.medians.held[DOWN, column]
+        return of_step(values[-5 * STEP :], steps.medians.look_levels[EARLIER, column], held)
     if statistic == SCATTER:
-        old, rise = steps.medians.look_scatters[column, -1], steps.medians.contrasts[column, SCATTER]
+        old, rise = steps.medians.look_scatters[-1, column], steps.medians.contrasts[SCATTER, column]
         place = of_step(np.abs(np.diff(values[-8 * STEP :])), old, old + rise)
         return place._replace(
             age=max(place.age, STEP), ages=(place.ages[0], max(place.ages[1], STEP)), over=0
         )
     reach = LENGTHS[statistic] + 2 * STEP + MEDIAN
-    old = float(
-        medians(
-            values[-reach - max(LENGTHS[statistic], 2 * STEP) : max(len(values) - reach + STEP, 1), None]
-        )[0]
-    )
-    return of_step(values[-reach - STEP :], old, old + steps.medians.contrasts[column, statistic])
+    before = values[-reach - max(LENGTHS[statistic], 2 * STEP) : max(len(values) - reach + STEP, 1)]
+    [old] = medians(before[:, None])
+    return of_step(values[-reach - STEP :], old, old + steps.medians.contrasts[statistic, column])

@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled, is_finite, of_fixed_types
+from detectors.arena import unpacker
+from detectors.compiled import Array, Floats, compiled, expanded, of_fixed_types
 from detectors.online.baseline import Baseline, compare_points
 from detectors.online.history import BLOCK, STEP, History, store
 from detectors.online.mahalanobis import Mahalanobis, look_at_distances
 from detectors.online.pairs import Pairs, compare_pairs
 from detectors.online.reference import Reference, compare_scores
-from detectors.online.scan import Scan, close_scan, look_at_scores
-from detectors.online.scores import KINDS, POOLED, as_points, score_rows
+from detectors.online.scan import ALONE, TOGETHER, Scan, close_scan, look_at_scores
+from detectors.online.scores import KINDS, POOLED, as_points, count_scores, write_scores
 from detectors.online.steps import Steps, learn_steps, look_at_steps
 from detectors.online.tuning import Tuning
-from detectors.online.window import GramWindow, best_split, slide
-from detectors.season import Cycle, Profile, observe
+from detectors.online.window import GramWindow, Kernel, best_split, blocks_in_view, slide
+from detectors.season import Cycle, Profile, find_masked, observe
 
 
 class Test(IntEnum):
@@ -51,7 +52,8 @@ class Clock(NamedTuple):
 class Readings(NamedTuple):
     evidence: Floats  # Per test,
     ages: Array  # with the rows since its best split.
-    mmd: Floats  # d_k: Theorem 6's on the window, and between the baseline and the latest rows.
+    window_mmd: Floats  # The greatest d_k between the window's blocks.
+    baseline_mmd: Floats  # d_k between the baseline and the latest rows.
     against_baseline: Floats  # Each score's evidence.
 
 
@@ -76,16 +78,38 @@ class Stages(NamedTuple):
     mahalanobis: Mahalanobis
     readings: Readings
 
+    @classmethod
+    def empty(cls, width: int, window: int, kept_rows: int) -> "Stages":
+        count, tests = count_scores(width), len(Test)
+        return cls(
+            History.empty(kept_rows, width),
+            Arrivals(np.full(BLOCK, np.nan), np.full(BLOCK, -1), np.full((BLOCK, width), np.nan)),
+            History.empty(0, width),
+            Steps.unknown(width),
+            Reference.unknown(width),
+            Scan.idle(count, window),
+            Pairs.unknown(width),
+            GramWindow.of(np.zeros((0, 0), np.int8), 0, Kernel.none()),
+            Baseline.none(),
+            Mahalanobis.none(),
+            Readings(np.zeros(tests), np.zeros(tests, np.int64), np.zeros(1), np.zeros(1), np.zeros(count)),
+        )
+
+
+NO_STAGES = Stages.empty(0, 0, 0)
+_unpack = unpacker(NO_STAGES)
+
 
 @of_fixed_types
 @compiled
 def run(
-    stages: Stages, clock: Clock, rows: Floats, times: Floats, cycle: Cycle, profile: Profile,
+    buffer: Array, layout: Array, clock: Clock, rows: Floats, times: Floats, cycle: Cycle, profile: Profile,
     cycle_number: float, joint_since: int, due: int, limits: Floats, window: int, tuning: Tuning,
 ) -> tuple[int, int, tuple[int, int, int, int]]:  # fmt: skip
     """Takes rows, and returns why it stopped, how many it took, and the clock. `times` may be empty."""
-    (stored, seasoned, scanned, closed), arrivals, evidence = clock, stages.arrivals, stages.readings.evidence
-    observed, taken, stop = stages.history.open_block, 0, Stop.DONE
+    stages, (stored, seasoned, scanned, closed) = _unpack(buffer, layout), clock
+    arrivals, evidence, observed = stages.arrivals, stages.readings.evidence, stages.history.open_block
+    taken, stop = 0, Stop.DONE
     while stop == Stop.DONE:
         if scanned == closed + BLOCK:
             closed = scanned
@@ -93,10 +117,9 @@ def run(
             if closed >= due or _passes(evidence, limits, Test.PAIRS.value, len(limits)):
                 stop = Stop.BLOCK
         elif seasoned - scanned >= STEP:
-            scanned += _look(
-                stages, cycle, profile, scanned, (seasoned - scanned) // STEP * STEP, limits, tuning
-            )
-            if _passes(evidence, limits, 0, Test.PAIRS.value):
+            count = (seasoned - scanned) // STEP * STEP
+            scanned += _look(stages, cycle, profile, scanned, count, limits, tuning)
+            if _passes(evidence, limits, Test.STEPS.value, Test.PAIRS.value):
                 stop = Stop.LOOK
         elif seasoned < stored:
             new = slice(seasoned - closed, stored - closed)
@@ -115,7 +138,7 @@ def run(
     return stop.value, taken, (stored, seasoned, scanned, closed)
 
 
-@compiled
+@expanded
 def _passes(evidence: Floats, limits: Floats, first: int, end: int) -> bool:
     passes = False
     for test in range(first, end):
@@ -123,21 +146,21 @@ def _passes(evidence: Floats, limits: Floats, first: int, end: int) -> bool:
     return passes
 
 
-@compiled
+@expanded
 def _look(
     stages: Stages, cycle: Cycle, profile: Profile, first: int, count: int, limits: Floats, tuning: Tuning
 ) -> int:
     """Looks at `count` rows, up to the first alarm. The steps go last, as only they cannot be taken back."""
-    at, reference, (evidence, ages, _, _) = first % BLOCK, stages.reference, stages.readings
+    at, reference, evidence = first % BLOCK, stages.reference, stages.readings.evidence
     rows, residuals = stages.history.open_block[at : at + count], stages.arrivals.residuals[at : at + count]
-    scanned, splits, far = (
-        np.zeros((count // STEP, 2)),
-        np.zeros((count // STEP, 2), np.int64),
+    scanned, ages, far = (
+        np.empty((count // STEP, 2)),
+        np.empty((count // STEP, 2), np.int64),
         np.zeros(count // STEP),
     )
-    scores = score_rows(residuals, rows, reference.knots, reference.centres)
+    write_scores(residuals, rows, reference.knots, reference.centres, stages.scan.block, at)
     count = look_at_scores(
-        stages.scan, reference.inflation, scores, first, limits[Test.SCORES.value], scanned, splits
+        stages.scan, reference.inflation, first, count, limits[Test.SCORES.value], scanned, ages
     )
     if len(stages.mahalanobis.centre):
         count = look_at_distances(
@@ -148,40 +171,43 @@ def _look(
         stages.arrivals.bins[at:], limits[Test.STEPS.value], tuning,
     )  # fmt: skip
     last = count // STEP - 1
-    for column, test in enumerate((Test.SCORES.value, Test.LEVELS.value)):
-        evidence[test], ages[test] = scanned[last, column], splits[last, column]
+    for test, column in (Test.SCORES.value, ALONE), (Test.LEVELS.value, TOGETHER):
+        evidence[test], stages.readings.ages[test] = scanned[last, column], ages[last, column]
     evidence[Test.MAHALANOBIS.value] = far[last]
     return count
 
 
-@compiled
+@expanded
 def _close_block(
     stages: Stages, profile: Profile, end: int, joint_since: int, window: int, tuning: Tuning
 ) -> None:
-    scan, reference, (evidence, ages, mmd, against_baseline) = stages.scan, stages.reference, stages.readings
+    scan, reference, readings, evidence = (
+        stages.scan,
+        stages.reference,
+        stages.readings,
+        stages.readings.evidence,
+    )
     learn_steps(stages.steps, window, tuning)
     close_scan(scan, end, reference.variances)
-    masked, discount = np.zeros(len(profile.centre), np.bool_), 1.0
-    for at in range(len(profile.scale)):
-        for f in range(len(masked)):
-            discount = discount if is_finite(profile.scale[at, f]) else 0.0
-    for at in stages.arrivals.bins[: 0 if discount else BLOCK]:
-        for f in range(len(masked)):
-            masked[f] |= not is_finite(profile.scale[at, f])
+    masked = np.zeros(len(profile.centre), np.bool_)
+    discount = 0.0 if find_masked(profile, stages.arrivals.bins, masked) else 1.0
     evidence[Test.PAIRS.value] = compare_pairs(stages.pairs, scan, reference.inflation, masked, end)
-    test = Test.BASELINE_SCORES.value
-    evidence[test], ages[test] = compare_scores(
-        reference, scan, end, not len(stages.mahalanobis.centre), against_baseline
+    grows, test = not len(stages.mahalanobis.centre), Test.BASELINE_SCORES.value
+    evidence[test], readings.ages[test] = compare_scores(
+        reference, scan, end, grows, readings.against_baseline
     )
-    if not len(stages.window.points):
+    if not len(stages.window.sums):
         return
-    points = as_points(scan.block, stages.window.points.shape[1])
+    points = as_points(scan.block, len(stages.window.points))
     for k in range(POOLED, len(scan.start), KINDS):
         discount = min(discount, 1 / reference.inflation[k])
     slide(stages.window, points)
-    mmd[0], by_gram, ages[Test.GRAM.value] = best_split(stages.window, discount)
+    blocks = blocks_in_view(stages.window, window)
+    readings.window_mmd[0], by_gram = best_split(stages.window, blocks, discount)
     # The tests on whole rows wait until the last change has left their view.
-    evidence[Test.GRAM.value] = by_gram if end - stages.window.size[0] >= joint_since else 0.0
-    if len(stages.baseline.points):
-        mmd[1], by_kernel, by_spheres = compare_points(stages.baseline, points, discount)
+    evidence[Test.GRAM.value] = by_gram if end - blocks * BLOCK >= joint_since else 0.0
+    if len(stages.baseline.centres):
+        readings.baseline_mmd[0], by_kernel, by_spheres = compare_points(
+            stages.baseline, stages.window, points, discount
+        )
         evidence[Test.BASELINE_KERNEL.value], evidence[Test.SPHERES.value] = by_kernel, by_spheres

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Floats, compiled, is_finite
-from detectors.explanation import tamed
+from detectors.compiled import Floats, compiled, is_finite, subroutine
+from detectors.descriptive import winsorised_columns
 from detectors.online.history import BLOCK, STEP
 from detectors.ranks import medians
 
@@ -39,7 +39,7 @@ class Mahalanobis(NamedTuple):
     @classmethod
     def _fit(cls, rows: Floats) -> "Mahalanobis":
         middle = np.nan_to_num(medians(rows))
-        moved = np.nan_to_num(tamed(rows) - middle)
+        moved = np.nan_to_num(winsorised_columns(rows) - middle)
         deviation = moved.std(axis=0)
         scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=deviation > 0)
         scaled = (moved - moved.mean(axis=0)) * scale
@@ -79,7 +79,7 @@ def distances(model: Mahalanobis, rows: Floats) -> Floats:
     return squares
 
 
-@compiled
+@subroutine
 def look_at_distances(model: Mahalanobis, rows: Floats, first: int, limit: float, evidence: Floats) -> int:
     """Takes whole looks from row `first` until one's `evidence` passes `limit`. Returns the rows taken."""
     squares, recent = distances(model, rows), model.recent

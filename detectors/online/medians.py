@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled, is_finite
+from detectors.compiled import Array, Floats, inlined, is_finite
 from detectors.online.history import STEP
+from detectors.simd import Vector, inside, where
 
 MEDIAN = 5  # Rows in a running median, which one or two odd values cannot move.
 LOOKS = 9  # That the longest contrast spans.
@@ -13,10 +14,12 @@ LOOKS = 9  # That the longest contrast spans.
 # The last length is that of the contrast of the scatter.
 LENGTHS = (1, 4, 8, 16, 16)
 SCATTER, CONTRASTS = 4, 5
+UP, DOWN = 0, 1
+EARLIER = 3  # Looks ago. A level that leaves the range is held against the level then, too.
 
 
 class Medians(NamedTuple):
-    """Arrays have a row for each field, and recent values stand newest first."""
+    """Arrays have a column for each field, and recent values stand newest first."""
 
     values: Floats  # The last that were present.
     levels: Floats  # The last medians of the values.
@@ -24,80 +27,89 @@ class Medians(NamedTuple):
     look_scatters: Floats  # and that of the moves from one value to the next.
     grain: Floats  # The smallest move so far.
     run: Floats  # How often the last value has been repeated.
-    untied: Array  # Values since one was the same as either of the two before.
-    seen: Array  # Values so far.
+    untied: Floats  # Values since one was the same as either of the two before.
+    seen: Floats  # Values so far.
     # What the last look showed.
     contrasts: Floats
     spike: Floats  # The greatest distance of a value from the median round it.
-    # Upwards, and negated downwards: the furthest median, the furthest that five values in a row all
-    # reached, and the level three looks before.
-    extremes: Floats
+    furthest: Floats  # The furthest median UP and, negated, DOWN.
+    held: Floats  # The same of the furthest that five values in a row all reached.
 
     @classmethod
     def empty(cls, width: int) -> "Medians":
-        shapes = (MEDIAN,), (MEDIAN,), (LOOKS,), (LOOKS,), (), (), (), (), (CONTRASTS,), (), (2, 3)
-        return cls(*(np.zeros((width, *shape)) for shape in shapes))._replace(grain=np.full(width, np.inf))
+        shapes = (MEDIAN,), (MEDIAN,), (LOOKS,), (LOOKS,), (), (), (), (), (CONTRASTS,), (), (2,), (2,)
+        return cls(*(np.zeros((*shape, width)) for shape in shapes))._replace(grain=np.full(width, np.inf))
 
     def restart(self, columns: Array) -> None:
         """As if these fields had always been as they are now."""
-        self.levels[columns] = self.look_levels[columns] = self.levels[columns, :1]
-        self.look_scatters[columns] = self.look_scatters[columns, :2].max(axis=1, keepdims=True)
+        self.levels[:, columns] = self.look_levels[:, columns] = self.levels[0, columns]
+        self.look_scatters[:, columns] = self.look_scatters[:2, columns].max(axis=0)
 
 
-@compiled
-def _median(a: float, b: float, c: float, d: float, e: float) -> float:
+@inlined
+def median_of_five(a: Vector, b: Vector, c: Vector, d: Vector, e: Vector) -> Vector:
     low, high = max(min(a, b), min(c, d)), min(max(a, b), max(c, d))
     return max(min(low, high), min(max(low, high), e))
 
 
-@compiled
-def advance(medians: Medians, rows: Floats, at: int, spans: Floats) -> None:
-    """Takes one look's rows, from row `at`. A missing value leaves the medians as they are.
+@inlined
+def advance(medians: Medians, rows: Floats, at: int, f: Vector, span: Vector) -> None:
+    """Takes one look of the fields `f`, from row `at`. A missing value leaves the medians as they are.
 
     A move counts for no more than the field's span, so that one or two odd values add little to the scatter.
     """
-    values, levels, means, scatters, grain, run, untied, seen, contrasts, spikes, extremes = medians
-    for f in range(rows.shape[1]):
-        x0, x1, x2, x3, x4 = values[f, 0], values[f, 1], values[f, 2], values[f, 3], values[f, 4]
-        y0, y1, y2, y3, y4 = levels[f, 0], levels[f, 1], levels[f, 2], levels[f, 3], levels[f, 4]
-        mean = scatter = jump = spike = 0.0
-        top = bottom = above = below = -np.inf
-        for i in range(at, at + STEP):
-            x, y = rows[i, f], y0
-            if is_finite(x):
-                if not seen[f]:
-                    x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = y4 = x
-                    means[f, :], mean = x, (i - at) * x / STEP
-                seen[f] += 1
-                run[f], untied[f] = (
-                    run[f] + 1 if x == x0 else 0,
-                    0 if (x == x0) | (x == x1) else untied[f] + 1,
-                )
-                move = abs(x - x0)
-                scatter, grain[f] = scatter + min(move, spans[f]) / STEP, min(grain[f], move or np.inf)
-                x0, x1, x2, x3, x4 = x, x0, x1, x2, x3
-                y = _median(x0, x1, x2, x3, x4)
-                spike = max(spike, abs(x2 - y))
-            jump = y - y4 if abs(y - y4) > abs(jump) else jump
-            y0, y1, y2, y3, y4 = y, y0, y1, y2, y3
-            mean += y / STEP
-            top, above = max(top, y), max(above, min(min(min(x0, x1), min(x2, x3)), x4))
-            bottom, below = max(bottom, -y), max(below, -max(max(max(x0, x1), max(x2, x3)), x4))
-        if not seen[f]:
-            extremes[f, :, :] = -np.inf
-            continue
-        values[f, 0], values[f, 1], values[f, 2], values[f, 3], values[f, 4] = x0, x1, x2, x3, x4
-        levels[f, 0], levels[f, 1], levels[f, 2], levels[f, 3], levels[f, 4] = y0, y1, y2, y3, y4
-        for j in range(LOOKS - 1, 0, -1):
-            means[f, j], scatters[f, j] = means[f, j - 1], scatters[f, j - 1]
-        means[f, 0], scatters[f, 0], spikes[f] = mean, scatter, spike
-        extremes[f, 0, 0], extremes[f, 0, 1], extremes[f, 0, 2] = top, above, means[f, 3]
-        extremes[f, 1, 0], extremes[f, 1, 1], extremes[f, 1, 2] = bottom, below, -means[f, 3]
+    values, levels = medians.values, medians.levels
+    grain, run, untied, seen = medians.grain[f], medians.run[f], medians.untied[f], medians.seen[f]
+    if any((seen == 0) & inside(f)):
+        for past in values, levels, medians.look_levels:
+            _begin(past, rows, at, f, seen == 0)
+    x0, x1, x2, x3, x4 = values[0, f], values[1, f], values[2, f], values[3, f], values[4, f]
+    y0, y1, y2, y3, y4 = levels[0, f], levels[1, f], levels[2, f], levels[3, f], levels[4, f]
+    mean = scatter = jump = spike = 0 * seen
+    top = bottom = above = below = -np.inf
+    for i in range(at, at + STEP):
+        has = is_finite(rows[i, f])
+        x = where(has, rows[i, f], x0)
+        seen, run = where(has, seen + 1, seen), where(has, where(x == x0, run + 1, 0), run)
+        untied = where(has, where((x == x0) | (x == x1), 0, untied + 1), untied)
+        move = abs(x - x0)
+        scatter, grain = scatter + min(move, span) / STEP, where(move > 0, min(grain, move), grain)
+        x0, x1, x2, x3, x4 = x, where(has, x0, x1), where(has, x1, x2), where(has, x2, x3), where(has, x3, x4)
+        y = where(has, median_of_five(x0, x1, x2, x3, x4), y0)
+        spike, jump = where(has, max(spike, abs(x2 - y)), spike), where(abs(y - y4) > abs(jump), y - y4, jump)
+        y0, y1, y2, y3, y4, mean = y, y0, y1, y2, y3, mean + y / STEP
+        top, above = max(top, y), max(above, min(min(min(x0, x1), min(x2, x3)), x4))
+        bottom, below = max(bottom, -y), max(below, -max(max(max(x0, x1), max(x2, x3)), x4))
+    values[0, f], values[1, f], values[2, f], values[3, f], values[4, f] = x0, x1, x2, x3, x4
+    levels[0, f], levels[1, f], levels[2, f], levels[3, f], levels[4, f] = y0, y1, y2, y3, y4
+    medians.grain[f], medians.run[f], medians.untied[f], medians.seen[f] = grain, run, untied, seen
+    medians.spike[f], unseen = spike, where(seen > 0, 0.0, np.inf)
+    medians.furthest[UP, f], medians.furthest[DOWN, f] = top - unseen, bottom - unseen
+    medians.held[UP, f], medians.held[DOWN, f] = above - unseen, below - unseen
+    medians.contrasts[0, f] = jump
+    _set_contrasts(medians.contrasts, medians.look_levels, medians.look_scatters, f, mean, scatter)
 
-        newer, older = mean + means[f, 1], means[f, 5] + means[f, 6] + means[f, 7] + means[f, 8]
-        contrasts[f, 0], contrasts[f, 1] = jump, mean - means[f, 2]
-        contrasts[f, 2] = (newer - means[f, 3] - means[f, 4]) / 2
-        contrasts[f, 3] = (newer + means[f, 2] + means[f, 3] - older) / 4
-        lately = (scatter + scatters[f, 1] + scatters[f, 2] + scatters[f, 3]) / 4
-        before = (scatters[f, 4] + scatters[f, 5] + scatters[f, 6] + scatters[f, 7] + scatters[f, 8]) / 5
-        contrasts[f, SCATTER] = max(lately - before, 0.0)
+
+@inlined
+def _begin(past: Floats, rows: Floats, at: int, f: Vector, is_unseen: Vector) -> None:
+    """A field's first value stands for all its past."""
+    for i in range(at + STEP - 1, at - 1, -1):
+        for j in range(len(past)):
+            past[j, f] = where(is_unseen & is_finite(rows[i, f]), rows[i, f], past[j, f])
+
+
+@inlined
+def _set_contrasts(
+    contrasts: Floats, means: Floats, scatters: Floats, f: Vector, mean: Vector, scatter: Vector
+) -> None:
+    """Takes one more look's mean and scatter."""
+    newer, older = mean + means[0, f], means[4, f] + means[5, f] + means[6, f] + means[7, f]
+    lately = (scatter + scatters[0, f] + scatters[1, f] + scatters[2, f]) / 4
+    before = (scatters[3, f] + scatters[4, f] + scatters[5, f] + scatters[6, f] + scatters[7, f]) / 5
+    contrasts[1, f] = mean - means[1, f]
+    contrasts[2, f] = (newer - means[2, f] - means[3, f]) / 2
+    contrasts[3, f] = (newer + means[1, f] + means[2, f] - older) / 4
+    contrasts[SCATTER, f] = max(lately - before, 0)
+    for j in range(LOOKS - 1, 0, -1):
+        means[j, f], scatters[j, f] = means[j - 1, f], scatters[j - 1, f]
+    means[0, f], scatters[0, f] = mean, scatter

@@ -24,10 +24,7 @@ def from_format_1(state: Mapping[str, Array], settings: Settings) -> tuple[Strea
     settings.check_fits(np.array([window, exact, pinned]))
     old = History(*(np.array(state[f"history.{name}"]) for name in History._fields))
     (stored, scanned, closed), start = state["clock"].tolist(), int(state["start"])
-    stream, verdicts = (
-        Stream.empty(settings, old.width),
-        Verdicts(differs=bool(state["differs"]), differed=scanned),
-    )
+    stream, verdicts = Stream(settings, old.width), Verdicts(differs=bool(state["differs"]), differed=scanned)
     if not stored:
         return stream, verdicts
     if settings.baseline is not None:
@@ -64,9 +61,8 @@ def _offsets(state: Mapping[str, Array], count: int) -> Floats:
     times = state["season.buffer"][:, 0]
     last = times[-1] if len(times) else min(2 * within / max(weight, 1), 1)
     pace = (times[-1] - times[0]) / (len(times) - 1) if len(times) > 1 else last / (weight + len(times))
-    cycles = (state["season.open_bin"] + last - pace * np.arange(count)[::-1]) / state["season.cycles"].shape[
-        1
-    ]
+    bins = state["season.open_bin"] + last - pace * np.arange(count)[::-1]
+    cycles = bins / state["season.cycles"].shape[1]
     return np.column_stack([np.interp(cycles, phases, shape, period=1) for shape in state["season.shape"].T])
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from detectors.calibration import normal_deviate
-from detectors.compiled import Array, Floats, compiled, f32
+from detectors.compiled import Array, Floats, compiled, f32, subroutine
 from detectors.dependence import inflation
 from detectors.online.history import BLOCK, NEVER
 from detectors.online.scan import Scan
@@ -135,7 +135,7 @@ def _autocorrelation_times(scores: Array, lengths: Array, wander: float) -> Floa
     return times
 
 
-@compiled
+@subroutine
 def compare_scores(
     reference: Reference, scan: Scan, end: int, grows: bool, evidence: Floats
 ) -> tuple[float, int]:
@@ -153,13 +153,8 @@ def compare_scores(
         moved = np.int32(far[end // BLOCK % len(far), k] - far[first % len(far), k]) / m - means[k]
         variance = share * scan.deviation[k] ** 2 + (1 - share) * (reference.variances[k] + share * moved**2)
         weight = 1 / np.sqrt(m * (1 - share))
-        skew = (
-            scan.skews[0 if moved > 0 else 1, k]
-            * weight
-            * max(1 - 2 * share, 0)
-            * scan.deviation[k]
-            / np.sqrt(variance)
-        )
+        skew = scan.upper_skew[k] if moved > 0 else scan.lower_skew[k]
+        skew *= weight * max(1 - 2 * share, 0) * scan.deviation[k] / np.sqrt(variance)
         z = normal_deviate(f32(moved / weight / np.sqrt(variance)), f32(skew))
         # A baseline is far back, where any dependence counts for more than one window can show.
         evidence[k] = max(z * z / 2 / reference.inflation[k] ** 3 - scan.penalty[k], 0.0)

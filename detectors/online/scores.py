@@ -6,20 +6,22 @@ A score takes one byte, which makes those sums exact.
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled, f32, is_finite
+from detectors.compiled import Array, Floats, compiled, f32, inlined, is_finite
 from detectors.ranks import JITTER, KNOTS, MIDDLE, normal_scores
+from detectors.simd import Vector, as_float32, lanes, where
 
-# Scores begin with the level, spread and correlation pooled over all fields. Each field then has these.
-POOLED = 3
+# The scores begin with three that are pooled over all fields. Each field then has five of its own.
+POOLED_LEVEL, POOLED_SPREAD, POOLED_CORRELATION, POOLED = range(4)
 LEVEL, SPREAD, HUMPS, FAR, MISSING, KINDS = range(6)
 
 UNIT = 50  # A level score of one deviation.
 JUMP = 100  # A flag that is set.
 FAR_FACTOR = 2.0  # A value is far at twice the outer knot's distance from the median.
-HUMPS_FREQUENCY = f32(0.47)  # Cycles per deviation, at which a wave tells two humps best from one.
+HUMPS_FREQUENCY = 0.47  # Cycles per deviation, at which a wave tells two humps best from one.
 POOLED_UNIT = 30  # It bounds a pooled score at four deviations, so a spike in all fields counts as one.
 # In many dimensions a Gaussian kernel sees little but the mean, which the scores see better.
 MOST_UNFOLDED, FOLDED = 16, 8
+STRIP = 16  # Rows at a time.
 
 
 def count_scores(width: int) -> int:
@@ -31,53 +33,73 @@ def by_field(per_score: Array) -> Array:
     return per_score[POOLED:].reshape(-1, KINDS, *per_score.shape[1:])
 
 
-@compiled
 def score_rows(residuals: Floats, observed: Floats, knots: Floats, centres: Array) -> Array:
     """The scores of some rows, as (score, row). Where a residual is NaN, they rest at their `centres`."""
-    count, width = residuals.shape
-    series, scores = np.empty((width, count)), np.empty((len(centres), count), np.int8)
-    for start in range(0, count, 16):  # Transposed in strips, which stay in the cache.
-        for f in range(width):
-            for i in range(start, min(start + 16, count)):
-                series[f, i] = residuals[i, f]
-                scores[POOLED + KINDS * f + MISSING, i] = 0 if is_finite(observed[i, f]) else JUMP
-    ranks = normal_scores(series, knots)
-    sums = np.zeros((POOLED, count), np.float32)
-    for f in range(width):
-        low, middle, high, k = knots[f, 0], knots[f, MIDDLE], knots[f, KNOTS - 1], POOLED + KINDS * f
-        above = middle + FAR_FACTOR * (high - middle) + JITTER * (high - low)
-        below = middle + FAR_FACTOR * (low - middle) - JITTER * (high - low)
-        level, spread, humps, far = centres[k], centres[k + SPREAD], centres[k + HUMPS], centres[k + FAR]
-        for i in range(count):
-            z, x, known = ranks[f, i], series[f, i], is_finite(series[f, i] + middle)
-            phase = z * HUMPS_FREQUENCY + f32(0.25)
-            phase -= np.rint(phase)
-            wave = f32(8 * JUMP) * phase * (f32(1) - f32(2) * abs(phase))  # A parabolic cosine.
-            own, square = f32(UNIT) * z if known else level, f32(20) * z * z if known else spread
-            scores[k + LEVEL, i], scores[k + SPREAD, i] = np.rint(own), np.rint(square)
-            scores[k + HUMPS, i] = np.rint(wave if known else humps)
-            scores[k + FAR, i] = np.rint(f32(JUMP) * ((x > above) | (x < below)) if known else far)
-            sums[2, i] += (own - level) * sums[0, i]
-            sums[0, i] += own - level
-            sums[1, i] += square - spread
-    # These make for about unit variance, on independent fields.
-    for k, scale in enumerate((1 / UNIT / np.sqrt(width), 0.035 / np.sqrt(width), 1.4 / UNIT**2 / width)):
-        for i in range(count):
-            scores[k, i] = np.rint(min(max(sums[k, i] * f32(scale * POOLED_UNIT), f32(-120)), f32(120)))
+    scores = np.empty((len(centres), len(residuals)), np.int8)
+    write_scores(residuals, observed, knots, centres, scores, 0)
     return scores
 
 
 @compiled
+def write_scores(
+    residuals: Floats, observed: Floats, knots: Floats, centres: Array, scores: Array, first: int
+) -> None:
+    """The same, into `scores` from column `first`."""
+    count, width = residuals.shape
+    series = np.empty((width, STRIP))
+    for start in range(0, count, STRIP):
+        for f in range(width):
+            for i in range(start, min(start + STRIP, count)):
+                series[f, i - start] = residuals[i, f]
+                scores[POOLED + KINDS * f + MISSING, first + i] = 0 if is_finite(observed[i, f]) else JUMP
+        rows = lanes(first + start, first + count, STRIP)
+        levels = spreads = products = f32(0)
+        for f in range(width):
+            values = series[f, lanes(0, count - start, STRIP)]
+            level, spread = _write_field(values, knots[f], centres, scores, POOLED + KINDS * f, rows)
+            levels, spreads, products = levels + level, spreads + spread, products + level * levels
+        # These make for about unit variance, on independent fields.
+        scores[POOLED_LEVEL, rows] = _clipped(levels * (POOLED_UNIT / UNIT / np.sqrt(width)), 120)
+        scores[POOLED_SPREAD, rows] = _clipped(spreads * (POOLED_UNIT * 0.035 / np.sqrt(width)), 120)
+        scores[POOLED_CORRELATION, rows] = _clipped(products * (POOLED_UNIT * 1.4 / UNIT**2 / width), 120)
+
+
+@inlined
+def _write_field(
+    values: Vector, knots: Floats, centres: Array, scores: Array, k: int, rows: Vector
+) -> tuple[Vector, Vector]:
+    """Writes the scores from the k-th on. Returns those of level and spread, less their centres."""
+    low, middle, high = knots[0], knots[MIDDLE], knots[KNOTS - 1]
+    above = middle + FAR_FACTOR * (high - middle) + JITTER * (high - low)
+    below = middle + FAR_FACTOR * (low - middle) - JITTER * (high - low)
+    z, known = normal_scores(values, knots), is_finite(values + middle)
+    phase = z * HUMPS_FREQUENCY + 0.25
+    phase -= np.rint(phase)
+    wave = 8 * JUMP * phase * (1 - 2 * abs(phase))  # A parabolic cosine.
+    far = where((values > above) | (values < below), f32(JUMP), 0)
+    level, spread = where(known, UNIT * z, centres[k + LEVEL]), where(known, 20 * z * z, centres[k + SPREAD])
+    scores[k + LEVEL, rows], scores[k + SPREAD, rows] = np.rint(level), np.rint(spread)
+    scores[k + HUMPS, rows] = np.rint(where(known, wave, centres[k + HUMPS]))
+    scores[k + FAR, rows] = np.rint(where(known, far, centres[k + FAR]))
+    return level - centres[k + LEVEL], spread - centres[k + SPREAD]
+
+
+@inlined
+def _clipped(values: Vector, most: int) -> Vector:
+    return np.rint(min(max(values, -most), most))
+
+
+@compiled
 def as_points(scores: Array, width: int) -> Array:
-    """The rows' level scores, for the Gaussian kernel. More than `width` are folded, with arbitrary signs."""
+    """The level scores, as (field, row), for the Gaussian kernel. More than `width` fields are folded."""
     fields, count = (len(scores) - POOLED) // KINDS, scores.shape[1]
-    folded, points = np.zeros((width, count), np.float32), np.empty((count, width), np.int8)
-    for f in range(fields):
-        sign = 1 - ((f // width) ** 2 * (2 * f + 1) * 2654435761 >> 15 & 2)
-        weight, at = f32(sign * np.sqrt(width / fields)), f % width
-        for i in range(count):
-            folded[at, i] += weight * scores[POOLED + KINDS * f, i]
-    for at in range(width):
-        for i in range(count):
-            points[i, at] = np.rint(min(max(folded[at, i], f32(-127)), f32(127)))
+    points = np.empty((width, count), np.int8)
+    for start in range(0, count, STRIP):
+        rows = lanes(start, count, STRIP)
+        for at in range(width):
+            folded = f32(0)
+            for f in range(at, fields, width):
+                sign = 1 - ((f // width) ** 2 * (2 * f + 1) * 2654435761 >> 15 & 2)  # Arbitrary, but fixed.
+                folded += sign * np.sqrt(width / fields) * as_float32(scores[POOLED + KINDS * f, rows])
+            points[at, rows] = _clipped(folded, 127)
     return points

@@ -11,7 +11,7 @@ from detectors.bounds import change_bound, check_alpha
 from detectors.compiled import Array, Floats
 from detectors.explanation import check_effect
 from detectors.online.history import BLOCK
-from detectors.online.tuning import Tuning
+from detectors.online.tuning import TUNING, Tuning
 from detectors.online.window import EDGE_SHARE
 from detectors.season import DAY
 
@@ -22,14 +22,14 @@ KEPT_SHARE, FEWEST_BLOCKS = 0.7, 4  # Raw rows take the most memory, and older s
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    window: int
-    threshold: str
-    alpha: float
-    detectors: tuple[str, ...]
-    baseline: Floats | None
-    min_effect: float
-    season: float | Literal["auto"] | None
-    tuning: Tuning
+    window: int = 1000
+    threshold: str = "calibrated"
+    alpha: float = 0.05
+    detectors: tuple[str, ...] = DETECTORS
+    baseline: Floats | None = None
+    min_effect: float = 0.0
+    season: float | Literal["auto"] | None = "auto"
+    tuning: Tuning = TUNING
 
     def __post_init__(self) -> None:
         check_alpha(self.alpha)
@@ -69,6 +69,10 @@ class Settings:
         """How many raw rows are kept, to learn from and to place a change in."""
         blocks = self.window // BLOCK if self.exact else round(KEPT_SHARE * self.window / BLOCK)
         return max(blocks, FEWEST_BLOCKS) * BLOCK
+
+    @property
+    def reach(self) -> int:
+        return min(self.window, self.kept_rows)
 
     def bound(self, n: int) -> float:
         edge = max(n // EDGE_SHARE, 2)

@@ -4,48 +4,59 @@ from typing import NamedTuple
 
 import numpy as np
 
-from detectors.compiled import Array, Floats, compiled
-from detectors.gram import squared_distances
+from detectors.compiled import Array, Floats, subroutine
+from detectors.gram import WIDE, distances_to, paired, room_for_pairs, squared_distances
+from detectors.simd import lanes, where
 
 LONG_AGO = 30_000
 
 
 class Spheres(NamedTuple):
     squared_radii: Array
-    filled: Array  # By the baseline's other half.
-    crowding: Floats  # How many spheres a row fills at once, and the size of that other half.
+    filled: Array  # By the baseline's other half,
+    others: Array  # which has so many rows.
+    crowding: Floats  # How many spheres a row fills at once.
     idle: Array  # Per sphere, the rows since one fell inside.
 
     @classmethod
     def around(cls, centres: Array, others: Array) -> "Spheres":
-        distances = squared_distances(centres, centres)
+        (fields, count), distances = centres.shape, squared_distances(centres, centres)
         ties = distances <= 0
-        nearest = np.where(ties, np.inf, distances).min(axis=1)
         # Tied centres share the first one's sphere, which reaches to the nearest distinct centre.
-        first = ties.argmax(axis=1) == np.arange(len(centres))
-        squared_radii = np.where(first, nearest * 2 ** (-2 / max(centres.shape[1], 1)), 0).astype(np.float32)
-        inside = squared_distances(others, centres) < squared_radii
-        hits = inside.sum(axis=1)
-        crowding = np.array([max((hits**2).sum() / max(hits.sum(), 1), 1), len(others)])
-        return cls(squared_radii, inside.sum(axis=0) > 0, crowding, np.full(len(centres), LONG_AGO, np.int16))
+        first, distances[ties] = ties.argmax(axis=1) == np.arange(count), np.inf
+        squared_radii = np.where(first, distances.min(axis=0) * 2 ** (-2 / max(fields, 1)), 0)
+        rows, spheres = np.divmod(np.flatnonzero(squared_distances(others, centres) < squared_radii), count)
+        crowding = max((np.bincount(rows) ** 2).sum() / max(len(rows), 1), 1.0)
+        filled, idle = np.bincount(spheres, minlength=count) > 0, np.full(count, LONG_AGO, np.int32)
+        return cls(squared_radii, filled, np.array([others.shape[1]]), np.array([crowding]), idle)
+
+    @classmethod
+    def none(cls) -> "Spheres":
+        return cls(
+            np.zeros(0, np.float32), np.zeros(0, bool), np.ones(1, int), np.ones(1), np.zeros(0, np.int32)
+        )
 
 
-@compiled
-def emptied(spheres: Spheres, distances: Array, taken: int) -> float:
-    """Takes rows, by their squared distances, which end with the centres'. `taken` counts all so far.
+@subroutine
+def count_empty(spheres: Spheres, centres: Array, block: Array, taken: int) -> float:
+    """Takes a block of points. `taken` counts all so far.
 
     Returns the evidence that the latest leave more spheres empty than as many of the baseline's own did.
     """
-    squared_radii, filled, crowding, idle = spheres
-    for i in range(len(distances)):
-        row = distances[i, distances.shape[1] - len(idle) :]
-        for j in range(len(idle)):
-            idle[j] = 0 if row[j] < squared_radii[j] else min(idle[j] + 1, LONG_AGO)
-    if taken < crowding[1]:
+    squared_radii, filled, others, crowding, idle = spheres
+    pairs, met, met_norms = room_for_pairs(len(centres))
+    met_norms[lanes(0, WIDE, WIDE)] = paired(block, lanes(0, WIDE, WIDE), met, np.int64(-2))
+    for start in range(0, len(idle), WIDE):
+        at = lanes(start, len(idle), WIDE)
+        norms, radii, rows = paired(centres, at, pairs, np.int64(1)), squared_radii[at], idle[at]
+        for i in range(block.shape[1]):
+            rows = where(distances_to(pairs, norms, met, met_norms, i) < radii, 0, rows + 1)
+        idle[at] = min(rows, LONG_AGO)
+    if taken < others[0]:
         return 0.0
     lost = gained = 0
     for j in range(len(filled)):
-        hit = idle[j] < crowding[1]
-        lost += filled[j] and not hit
-        gained += hit and not filled[j]
+        hit = idle[j] < others[0]
+        lost += filled[j] & ~hit
+        gained += hit & ~filled[j]
     return float(max(lost - gained, 0) ** 2 / (2 * crowding[0] * max(lost + gained, 1)))

@@ -1,69 +1,51 @@
 """All that the online detector holds of one stream."""
 
-from copy import deepcopy
-from dataclasses import dataclass
-
 import numpy as np
 
+from detectors.arena import Arena
 from detectors.compiled import Array, Floats
 from detectors.online.baseline import Baseline
 from detectors.online.history import BLOCK, NEVER, STEP, History
-from detectors.online.loop import Arrivals, Clock, Readings, Stages, Test
-from detectors.online.mahalanobis import Mahalanobis
-from detectors.online.pairs import Pairs
-from detectors.online.reference import Reference
-from detectors.online.scan import Scan
-from detectors.online.scores import (
-    FOLDED,
-    MOST_UNFOLDED,
-    POOLED,
-    as_points,
-    by_field,
-    count_scores,
-)
+from detectors.online.loop import NO_STAGES, Clock, Stages
+from detectors.online.scores import FOLDED, MOST_UNFOLDED, POOLED, as_points, by_field
 from detectors.online.settings import Settings
-from detectors.online.steps import WARM_UP, Steps
-from detectors.online.window import GramWindow, Kernel, best_split, slide
+from detectors.online.splits import Splits
+from detectors.online.steps import WARM_UP
 from detectors.season import FEWEST_BINS, Season, count_bins
 
 FIRST_FIT = 32  # Rows after its change from which a field's ranks are learnt anew.
 SHORT_CYCLES = 4  # In a row. One wild timestamp makes two.
+NO_SPLITS = Splits.none()
 
 
-@dataclass(slots=True)
 class Stream:
-    clock: Clock
-    stages: Stages
-    season: Season
-    # Per field. All but the last are indices of rows.
-    changed: Array  # Where its present state began.
-    since: Array  # Where its last alarm came. The rows before were picked for being odd.
-    fitted: Array  # Where its quantiles were last taken.
-    changes: Floats  # How many it has had lately.
-    joint_since: int = 0  # The same as `since`, for the tests on whole rows.
-    reviewed: int = 0  # Where dependence was last estimated.
-    due: int = WARM_UP  # Where it is to be next.
-    turned: int = 0  # Where the season's last cycle of more than a few rows ended,
-    short_cycles: int = 0  # and how many have come since.
+    __match_args__ = (
+        *("clock", "stages", "season", "splits", "changed", "since", "fitted", "changes"),
+        *("joint_since", "reviewed", "due", "turned", "short_cycles"),
+    )
 
-    @classmethod
-    def empty(cls, settings: Settings, width: int) -> "Stream":
-        count, season = count_scores(width), Season.unknown(0, width)
-        stages = Stages(
-            History.empty(settings.kept_rows, width),
-            Arrivals(np.full(BLOCK, np.nan), np.full(BLOCK, -1), np.full((BLOCK, width), np.nan)),
-            History.empty(0, width),
-            Steps.unknown(width),
-            Reference.unknown(width),
-            Scan.idle(count, settings.window),
-            Pairs.unknown(width),
-            GramWindow.of(np.zeros((0, 1), np.int8), 0, Kernel(np.ones(1), np.ones(3))),
-            Baseline.none(1),
-            Mahalanobis.none(),
-            Readings(np.zeros(len(Test)), np.zeros(len(Test), np.int64), np.zeros(2), np.zeros(count)),
-        )
-        changed, since, fitted = (np.zeros(width, np.int64) for _ in range(3))
-        return cls(Clock(0, 0, 0, 0), stages, season, changed, since, fitted, np.zeros(width))
+    def __init__(self, settings: Settings, width: int) -> None:
+        self.clock = Clock(0, 0, 0, 0)
+        self.arena = Arena(Stages.empty(width, settings.window, settings.kept_rows), NO_STAGES)
+        self.season = Season.unknown(0, width)
+        self.splits = NO_SPLITS  # They are kept up only under the bound.
+        self.changed = np.zeros(width, np.int64)  # Per field, the row where its present state began,
+        self.since = np.zeros(width, np.int64)  # where its last alarm came, which picked the rows before it,
+        self.fitted = np.zeros(width, np.int64)  # and where its quantiles were last taken.
+        self.changes = np.zeros(width)  # How many it has had lately.
+        self.joint_since = 0  # The same as `since`, for the tests on whole rows.
+        self.reviewed = 0  # Where dependence was last estimated,
+        self.due = WARM_UP  # and where it is to be next.
+        self.turned = 0  # Where the season's last cycle of more than a few rows ended,
+        self.short_cycles = 0  # and how many have come since.
+
+    @property
+    def stages(self) -> Stages:
+        return self.arena.tree
+
+    @stages.setter
+    def stages(self, stages: Stages) -> None:
+        self.arena.tree = stages
 
     @property
     def width(self) -> int:
@@ -88,14 +70,21 @@ class Stream:
         scale, at = self.season.profile.scale, self.stages.arrivals.bins[(self.clock.scanned - 1) % BLOCK]
         return np.nan_to_num(scale[at], nan=1) if len(scale) else np.ones(self.width)
 
-    def mmd(self, settings: Settings) -> float:
-        """Theorem 6's d_k on the window, with the rows of the open block too."""
-        arrived = np.ascontiguousarray(self.stages.scan.block[:, : self.clock.scanned - self.clock.closed])
-        if not (arrived.size and len(self.stages.window.points)):
-            return float(self.stages.readings.mmd[0])
-        window = deepcopy(self.stages.window)
-        slide(window, self.points(arrived, settings))
-        return best_split(window, 1.0)[0]
+    def move_splits(self, settings: Settings) -> None:
+        """Takes the block that has just closed."""
+        if len(self.stages.window.sums):
+            points = self.points(self.stages.scan.block, settings)
+            self.splits = self.splits.moved_on(points, settings.window, self.stages.window.kernel)
+
+    def all_splits(self, settings: Settings) -> Splits:
+        """Of the window, with the rows of the open block too."""
+        window, arrived = self.stages.window, self.clock.scanned - self.clock.closed
+        if not len(window.sums):
+            return NO_SPLITS
+        points = self.points(self.stages.scan.block, settings)[:, :arrived]
+        if settings.exact:
+            return self.splits.moved_on(points, settings.window, window.kernel)
+        return NO_SPLITS.moved_on(np.hstack([window.in_order(), points]), settings.window, window.kernel)
 
     def restart(self, columns: Array, changed: int, settings: Settings, news: Array | None = None) -> None:
         """These fields have changed. What they have shown of their dependence and their steps stays."""
@@ -109,12 +98,13 @@ class Stream:
 
     def restart_joint(self, settings: Settings) -> None:
         if settings.baseline is None:
-            self.stages = self.stages._replace(baseline=Baseline.none(1))
+            self.stages = self.stages._replace(baseline=Baseline.none())
         self.joint_since = self.clock.scanned
         self.stages.scan.start[:POOLED] = NEVER
         self.stages.readings.evidence[:] = 0
+        self.splits = NO_SPLITS
         if settings.exact:
-            self.stages.window.size[:] = self.stages.readings.mmd[:] = 0
+            self.stages.readings.baseline_mmd[:] = 0
         if self.reviewed:
             self.due = min(self.due, self.joint_since + FIRST_FIT)
 
@@ -149,9 +139,7 @@ class Stream:
 
     def predict(self, settings: Settings) -> None:
         self.season.predict(settings.tuning.season_correlation, settings.tuning.schedule_margin)
-        if (
-            settings.baseline is not None
-        ):  # Its rows have no times, so the stream's must keep their season too.
+        if settings.baseline is not None:  # Its rows have no times, so the stream's must keep their season.
             level, slope, scale, centre, _ = self.season.profile
             level[:], slope[:], scale[:], centre[:] = 0, 0, scale / scale, 0
 

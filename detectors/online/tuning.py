@@ -46,3 +46,6 @@ class Tuning(NamedTuple):
     plain_effect: float = 3.0  # Deviations. So large a change shows in a few rows, and so does its return.
     return_tolerance: float = 0.25  # The share of such a change that may remain when it is over.
     subtle_return_tolerance: float = 0.7  # A small change and its return are both measured at a lucky moment.
+
+
+TUNING = Tuning()

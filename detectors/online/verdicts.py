@@ -102,7 +102,7 @@ def _plain(
     steps = stream.stages.steps
     least = settings.tuning.negligible * np.nan_to_num(np.subtract(*steps.range[::-1]))
     if found.by_size:
-        least = np.maximum(least, np.abs(steps.medians.contrasts[:, :SCATTER]).max(axis=1) / 4)
+        least = np.maximum(least, np.abs(steps.medians.contrasts[:SCATTER]).max(axis=0) / 4)
 
     def shows(field: FieldChange) -> bool:
         if field.measure == "deviation" and found.by_size:

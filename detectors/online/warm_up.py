@@ -6,27 +6,27 @@ from detectors.compiled import Floats
 from detectors.online.diagnosis import NEAR, Diagnosis, named, sharpened
 from detectors.online.location import Place
 from detectors.online.reference import autocorrelation_time
+from detectors.online.scores import LEVEL, UNIT, by_field, count_scores, score_rows
 from detectors.online.settings import Settings
 from detectors.online.steps import FALLS
 from detectors.online.stream import Stream
 from detectors.online.tuning import Tuning
-from detectors.ranks import medians, normal_scores, quantile_knots
+from detectors.ranks import medians, quantile_knots
 
 
 def find_step(stream: Stream, limit: float, settings: Settings) -> tuple[Diagnosis, float] | None:
     """A lasting step among the rows so far, with its evidence."""
     rows, tuning = stream.rows(stream.clock.scanned)[0], settings.tuning
-    series, n = np.ascontiguousarray(rows.T), len(rows)
-    ranks = normal_scores(series, quantile_knots(series)).astype(np.float64)
+    n, centres = len(rows), np.zeros(count_scores(stream.width), np.float32)
+    ranks = by_field(score_rows(rows, rows, quantile_knots(rows.T), centres))[:, LEVEL] / UNIT
     ranks -= ranks.mean(axis=1, keepdims=True)
     ages = np.arange(NEAR, n - NEAR + 1)
     squares = np.cumsum(ranks[:, ::-1], axis=1)[:, ages - 1] ** 2 * n / (ages * (n - ages))
     evidence, splits = np.zeros(stream.width), ages[squares.argmax(axis=1)]
     for f in np.flatnonzero(squares.max(axis=1) > limit * ranks.var(axis=1)):
         if size := _sudden_move(rows[:, [f]], splits[f]):
-            by_size = (
-                tuning.step_evidence * (abs(size) / stream.stages.steps.usual[f, FALLS * (size < 0)]) ** 3
-            )
+            usual = stream.stages.steps.usual[FALLS * (size < 0), f]
+            by_size = tuning.step_evidence * (abs(size) / usual) ** 3
             evidence[f] = max(by_size, _by_ranks(ranks[f], splits[f], tuning) - np.log(stream.width))
     if evidence.max() <= limit:
         return None

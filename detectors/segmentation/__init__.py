@@ -10,8 +10,9 @@ import numpy as np
 from detectors import rhythm
 from detectors.bounds import check_alpha
 from detectors.compiled import Array, Floats
+from detectors.descriptive import present
 from detectors.display import phrases
-from detectors.explanation import FieldChange, check_effect, effect_size, present
+from detectors.explanation import FieldChange, check_effect, effect_size
 from detectors.features import ASPECTS, explain, field_evidence
 from detectors.frames import IN_ORDER, Data, Reader
 from detectors.resampling import capped

@@ -12,7 +12,7 @@ import numpy as np
 from detectors.calibration import normal_deviate
 from detectors.compiled import Array, Floats, compiled, f32
 from detectors.dependence import inflation, tail_weight
-from detectors.features import INHERITED, shape_features, spread_feature, surprise
+from detectors.features import INHERITED, chi2_evidence, shape_features, spread_feature
 from detectors.samples import standardised
 from detectors.segmentation.fits import SHORTEST, dot
 
@@ -29,20 +29,20 @@ class Scan(NamedTuple):
     evidence: Floats
     splits: Array
     witnesses: Array
-    memories: Array
+    taus: Array
 
 
 def scans(scores: Array, components: Array, splits: Array) -> Iterator[Scan]:
     """Scan features of level, spread, shape, joint level and relation, each with its share of α."""
 
-    def family(share: float, features: Array, least_memory: Array | float = 1.0) -> Scan:
+    def family(share: float, features: Array, least_tau: Array | float = 1.0) -> Scan:
         features = np.ascontiguousarray(features)
-        return _scan(features, splits, share, np.full(features.shape[:2], least_memory, np.float32))
+        return _scan(features, splits, share, np.full(features.shape[:2], least_tau, np.float32))
 
     unit = standardised(scores)
     level = family(0.25, unit)
     yield level
-    inherited = level.memories**INHERITED
+    inherited = level.taus**INHERITED
     yield family(0.1, spread_feature(unit), inherited)
     yield family(0.05, np.concatenate(shape_features(unit), axis=1), np.tile(inherited, 2))
     if components.shape[1] > 1:
@@ -68,39 +68,39 @@ def split_grid(length: int) -> Array:
     return np.unique(np.rint(length * odds / (1 + odds)).astype(np.int64))
 
 
-def _scan(features: Array, splits: Array, share: float, memories: Array) -> Scan:
+def _scan(features: Array, splits: Array, share: float, taus: Array) -> Scan:
     """A change may lie in one feature, or be spread over all.
 
     They may be correlated, so their sum is believed only as far as one weighted sum, the witness, shows it.
     """
     stretches, count, length = features.shape
     each = np.arange(stretches)
-    z, weights = _contrasts(features, splits, memories)
+    z, weights = _contrasts(features, splits, taus)
     squares = z * z
     feature, single_at = np.divmod(squares.reshape(stretches, -1).argmax(axis=1), len(splits))
-    single = _surprise(squares[each, feature, single_at], 1, length) - np.log(count)
+    single = _short_evidence(squares[each, feature, single_at], 1, length) - np.log(count)
     sums = squares.sum(axis=1)
     at = sums.argmax(axis=1)
     witness = (z[each, :, at] * weights)[:, None] @ features
     borne_out = _contrasts(witness, splits, np.ones((stretches, 1), np.float32))[0][each, 0, at] ** 2
-    joint = _surprise(np.minimum(sums[each, at], borne_out), count, length)
+    joint = _short_evidence(np.minimum(sums[each, at], borne_out), count, length)
     alone = single >= joint
     witness[alone, 0] = features[each[alone], feature[alone]]
     trials = len(splits) / SPLITS_PER_TRIAL * min(count, 2)
     evidence = np.maximum(single, joint) + np.log(share / trials)
-    return Scan(evidence, splits[np.where(alone, single_at, at)], witness[:, 0], memories)
+    return Scan(evidence, splits[np.where(alone, single_at, at)], witness[:, 0], taus)
 
 
-def _surprise(square: Array, freedom: int, length: int) -> Floats:
+def _short_evidence(square: Array, freedom: int, length: int) -> Floats:
     """z² cannot exceed the number of rows, so in a short stretch its tail is lighter than that of χ²."""
-    return surprise(square * (1 + np.maximum(square - freedom, 0) / (2 * length)), freedom)
+    return chi2_evidence(square * (1 + np.maximum(square - freedom, 0) / (2 * length)), freedom)
 
 
 @compiled
-def _contrasts(features: Array, splits: Array, memories: Array) -> tuple[Array, Array]:
+def _contrasts(features: Array, splits: Array, taus: Array) -> tuple[Array, Array]:
     """Each feature's difference of means at each split, as a standard normal z; and its weight in z.
 
-    `memories` comes with the least τ to assume of each feature, and leaves with the τ assumed.
+    `taus` comes with the least τ to assume of each feature, and leaves with the τ assumed.
     """
     stretches, count, n = features.shape
     z = np.zeros((stretches, count, len(splits)), np.float32)
@@ -122,8 +122,8 @@ def _contrasts(features: Array, splits: Array, memories: Array) -> tuple[Array, 
                 gain = max(gain, contrasts[k] ** 2)
             if gain > NOTABLE * variance:
                 tails = tail_weight(centred)
-                memories[stretch, feature] = max(memories[stretch, feature], _memory(centred))
-            memory = memories[stretch, feature]
+                taus[stretch, feature] = max(taus[stretch, feature], _tau_about_step(centred))
+            memory = taus[stretch, feature]
             weight = weights[stretch, feature] = 1 / np.sqrt(variance * memory)
             for k in range(len(splits)):
                 raw = contrasts[k] * weight
@@ -153,7 +153,7 @@ def _centre(values: Array, centred: Array) -> float:
 
 
 @compiled
-def _memory(centred: Array) -> float:
+def _tau_about_step(centred: Array) -> float:
     """τ of what the best step leaves. Works in place."""
     n, split = len(centred), SHORTEST
     gain = total = head = 0.0

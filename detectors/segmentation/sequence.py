@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from detectors.compiled import Array, Floats
 from detectors.dependence import inflation
-from detectors.features import leading_components, surprise
+from detectors.features import chi2_evidence, leading_components
 from detectors.samples import gapless, normal_scores
 from detectors.segmentation import breaks, distribution, wander
 from detectors.segmentation.fits import polynomials
@@ -52,8 +52,8 @@ class Sequence:
         series, self.gappy = gapless(rows)
         self.length, self.width = len(rows), len(series)
         self.scores = normal_scores(series)
-        memories = np.array([inflation(scores - scores.mean()) for scores in self.scores]) / len(rows)
-        logs = {int(j): wander.log_scale(series[j]) for j in np.flatnonzero(memories < LOG_MEMORY)}
+        taus = np.array([inflation(scores - scores.mean()) for scores in self.scores]) / len(rows)
+        logs = {int(j): wander.log_scale(series[j]) for j in np.flatnonzero(taus < LOG_MEMORY)}
         self._logs = {j: values for j, values in logs.items() if values is not None}
         for values in series:
             values[:] = breaks.path(values)
@@ -117,7 +117,7 @@ class Sequence:
         stretches = np.ascontiguousarray(_stretches(self.paths, starts, length))
         ratios, splits, sloped = breaks.best_breaks(stretches, curves, self._prominent)
         cost = self._break_cost + search_cost(self.length, length)
-        return surprise(ratios, 3) - cost, ratios, splits.astype(int), sloped > 0
+        return chi2_evidence(ratios, 3) - cost, ratios, splits.astype(int), sloped > 0
 
     def _scans(self, starts: Array, length: int, splits: Array) -> Iterator[tuple[Floats, Array, Array]]:
         if not len(self._steady):

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from detectors.compiled import Array, Floats
-from detectors.features import surprise
+from detectors.features import chi2_evidence
 
 COSINES = 128  # The slowest ones. Faster ones say nothing of a wander.
 SIDES = 8  # The longer side is cut to this many times the shorter, so that the cosines resolve both.
@@ -43,7 +43,7 @@ def step_evidence(values: Array, split: int, sloped: bool = False) -> float:
     explained = np.vecdot(moments, np.linalg.solve(weighted @ design.T, moments[..., None])[..., 0])
     without, left = (max(sums.min(), 1e-12) for sums in (squares, squares - explained))
     ratio = max(len(data) - len(terms), 0) * np.log(without / left)
-    return float(surprise(np.array(max(ratio, 0.0)), len(terms))) - SPLITS_COST
+    return float(chi2_evidence(np.array(max(ratio, 0.0)), len(terms))) - SPLITS_COST
 
 
 def is_noisy(path: Floats) -> bool:

@@ -3,7 +3,8 @@ import pytest
 from scipy.signal import lfilter
 from scipy.stats import zscore
 
-from detectors import rhythm, segment
+from detectors import neighbours, segment
+from detectors.online.rhythm_watch import RhythmWatch
 from detectors.periods import periods
 
 
@@ -20,11 +21,10 @@ def beats(lengths, rows):
 
 
 def watched(rows, restart_at=None):
-    watch, found = rhythm.RhythmWatch(), []
+    watch, found = RhythmWatch(), []
     while (count := watch.due) <= len(rows):
         if restart_at and count >= restart_at:
-            state, watch = watch.state(), rhythm.RhythmWatch()
-            watch.restore(state)
+            watch = RhythmWatch.of(watch.state())
         if change := watch.check(rows[max(count - 1000, 0) : count], 1e6):
             found.append((count, change))
     return found
@@ -79,9 +79,9 @@ def test_noise_wander_and_steps_do_not_oscillate():
 
 def test_neighbours_are_the_nearest_windows_that_do_not_overlap():
     values, width = np.random.default_rng(0).normal(size=200), 12
-    sources, targets = rhythm._edges(rhythm._delay_vectors(values, width))
-    for i in range(len(sources) // rhythm.NEIGHBOURS):
-        source, target, part = sources[i], targets[i], i * rhythm.GOLDEN % 1
+    sources, targets = neighbours.edges(neighbours.delay_vectors(values, width), 1)
+    for i in range(len(sources)):
+        source, target, part = sources[i], targets[i], i * neighbours.GOLDEN % 1
         others = [j for j in range(len(values) - width + 1) if abs(j - source) >= width]
         window = (1 - part) * zscore(values[source:][:width]) + part * zscore(values[source + 1 :][:width])
         assert target == max(others, key=lambda j: np.corrcoef(window, values[j : j + width])[0, 1])
@@ -97,7 +97,7 @@ def test_a_stream_is_watched_in_the_field_that_oscillates():
 
 
 def test_a_stream_that_does_not_oscillate_is_seldom_looked_at():
-    watch, rows = rhythm.RhythmWatch(), np.random.default_rng(0).normal(size=(1000, 3))
+    watch, rows = RhythmWatch(), np.random.default_rng(0).normal(size=(1000, 3))
     for _ in range(10):
         assert watch.check(rows[-watch.due :], 1e6) is None
     assert watch.due > 8000
