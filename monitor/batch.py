@@ -1,7 +1,7 @@
 """Records in columns: what every source hands to the engine."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self, get_args
 
@@ -113,3 +113,45 @@ class Batch:
             return column
         fields = column.tolist() if column is not None and column.ndim == 1 else [None] * len(self)
         return np.fromiter(map(labels.get, series, fields), object, len(self))
+
+
+def objects(values: Sequence[Any]) -> Column:
+    """A column of `values` as they are. `np.array` would merge arrays into a second dimension."""
+    return np.fromiter(values, object, len(values))
+
+
+def join(batches: Iterable[Batch]) -> Batch:
+    """The batches as one, which bears the first one's origin and partition."""
+    if len(parts := list(batches)) == 1:
+        return parts[0]
+    names, sizes = dict.fromkeys(name for batch in parts for name in batch.columns), list(map(len, parts))
+    columns = {name: _join([batch.columns.get(name) for batch in parts], sizes) for name in names}
+    positions = np.concatenate([batch.positions for batch in parts])
+    times, series, totals = (
+        None if all(part is None or _is_empty(part) for part in own) else _join(own, sizes)
+        for own in ([getattr(b, name) for b in parts] for name in ("message_times", "series", "totals"))
+    )
+    return Batch(parts[0].origin, positions, columns, parts[0].partition, times, series, totals)
+
+
+def _join(parts: list[Column | None], sizes: list[int]) -> Column:
+    parts = [None if part is None or _is_empty(part) else part for part in parts]
+    forms = {(part.dtype, part.shape[1:]) for part in parts if part is not None} or {(np.dtype(float), ())}
+    dtype, shape = forms.pop() if len(forms) == 1 else (np.dtype(object), ())
+    whole = np.full((sum(sizes), *shape), None, dtype)
+    for part, end in zip(parts, np.cumsum(sizes), strict=True):
+        if part is not None:
+            whole[end - len(part) : end] = part if part.dtype == dtype else _as_objects(part)
+    return whole
+
+
+def _is_empty(column: Column) -> bool:
+    return all(value is None for value in column) if column.dtype == object else bool(np.isnan(column).all())
+
+
+def _as_objects(column: Column) -> Column:
+    if column.ndim > 1:
+        return objects(list(column))
+    values = (column.astype(str) if column.dtype.kind == "M" else column).astype(object)
+    values[np.isnan(column)] = None
+    return values

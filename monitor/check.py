@@ -12,14 +12,13 @@ import yaml
 from kafka import TopicPartition
 
 from monitor import demo, records
-from monitor.batch import Batch
+from monitor.batch import Batch, join
 from monitor.config import DEFAULT_MONITOR, Config, Format
 from monitor.daemon import local
 from monitor.engine import Driver, Tracker
 from monitor.engine.aggregates import SPARES
 from monitor.errors import InputError
 from monitor.events import printable
-from monitor.files.batches import join
 from monitor.formats import Decoded, Decoder
 from monitor.kafka import history, topics
 from monitor.kafka.clients import Cluster

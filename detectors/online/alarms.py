@@ -26,6 +26,7 @@ TESTS = {
 }
 BOUNDED = {"scan": Test.GRAM, "two_sample": Test.BASELINE_KERNEL}
 CLEARING = 0.5  # A stream is back at its pinned baseline below this share of the threshold.
+NEARLY = 0.6  # From this share of the threshold between two blocks, the Gram scan tries every split.
 DONE = Stop.DONE.value
 
 
@@ -48,6 +49,7 @@ class Alarms:
             # A difference from a pinned baseline is no news while it lasts.
             if not (settings.exact and name in BOUNDED) and (name == "scan" or not differs):
                 self._limits[TESTS[name]] = self._limit
+        self._limits[Test.GRAM] *= NEARLY
         self._due = (
             0
             if settings.exact or differs
@@ -120,10 +122,18 @@ class Alarms:
             if self.settings.exact and name in BOUNDED:
                 statistic, bound = self.reading(name)
                 passed[BOUNDED[name]] = statistic > bound and (name == "scan" or not self.verdicts.differs)
+            if name == "scan" and stop == Stop.BLOCK and passed[Test.GRAM]:
+                passed[Test.GRAM] = self._try_all_splits() > self._limit or self.settings.exact
             for test in TESTS[name]:
                 if passed[test] and (test >= Test.PAIRS) == (stop == Stop.BLOCK):
                     return name, test
         return None
+
+    def _try_all_splits(self) -> float:
+        readings, law = self.stream.stages.readings, self.stream.stages.window.kernel.law
+        evidence, age = self.stream.all_splits(self.settings).best(law, readings.discount[0])
+        readings.evidence[Test.GRAM], readings.ages[Test.GRAM] = evidence, age
+        return evidence
 
     def _alarm(self, name: str, test: Test) -> list[Change]:
         stream, verdicts, settings = self.stream, self.verdicts, self.settings

@@ -70,8 +70,6 @@ def diagnose(stream: Stream, test: Test, limit: float, settings: Settings) -> Di
     end, stages, tuning = stream.clock.scanned, stream.stages, settings.tuning
     observed, residuals = stream.rows(end, settings.window)
     scores, hint = stages.reference.score(residuals, observed), int(stages.readings.ages[test])
-    if test == Test.GRAM:
-        hint = stream.all_splits(settings).likeliest_age()
     oldest = max(min(4 * hint + BLOCK if test < Test.PAIRS else NEVER, len(observed) - NEAR), 1)
     squares = _squares(stream, stages.scan, scores, oldest)
     alarm = Alarm(stream, limit, hint, observed, scores, by_field(scores)[:, LEVEL].astype(float), squares)

@@ -55,6 +55,7 @@ class Readings(NamedTuple):
     window_mmd: Floats  # The greatest d_k between the window's blocks.
     baseline_mmd: Floats  # d_k between the baseline and the latest rows.
     against_baseline: Floats  # Each score's evidence.
+    discount: Floats  # What dependence leaves of the tests on whole rows.
 
 
 class Arrivals(NamedTuple):
@@ -92,7 +93,14 @@ class Stages(NamedTuple):
             GramWindow.of(np.zeros((0, 0), np.int8), 0, Kernel.none()),
             Baseline.none(),
             Mahalanobis.none(),
-            Readings(np.zeros(tests), np.zeros(tests, np.int64), np.zeros(1), np.zeros(1), np.zeros(count)),
+            Readings(
+                np.zeros(tests),
+                np.zeros(tests, np.int64),
+                np.zeros(1),
+                np.zeros(1),
+                np.zeros(count),
+                np.ones(1),
+            ),
         )
 
 
@@ -201,6 +209,7 @@ def _close_block(
     points = as_points(scan.block, len(stages.window.points))
     for k in range(POOLED, len(scan.start), KINDS):
         discount = min(discount, 1 / reference.inflation[k])
+    readings.discount[0] = discount
     slide(stages.window, points)
     blocks = blocks_in_view(stages.window, window)
     readings.window_mmd[0], by_gram = best_split(stages.window, blocks, discount)

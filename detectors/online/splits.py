@@ -6,7 +6,7 @@ import numpy as np
 
 from detectors.compiled import Array, Floats
 from detectors.gram import split_discrepancies
-from detectors.online.window import EDGE_SHARE, Kernel
+from detectors.online.window import EDGE_SHARE, Kernel, gaussian_evidence
 
 SHORTEST_SIDE = 16  # Fewer rows are too far from the limit law.
 
@@ -40,9 +40,9 @@ class Splits(NamedTuple):
         edge = max(n // EDGE_SHARE, 2)
         return float(np.sqrt(split_discrepancies(self.earlier, self.later)[edge : n - edge + 1].max()))
 
-    def likeliest_age(self) -> int:
-        """Of the split at which d_k² · i(n − i) is greatest."""
-        n = len(self.earlier)
+    def best(self, law: Floats, discount: float) -> tuple[float, int]:
+        """The evidence and the age of the split at which d_k² · i(n − i) is greatest."""
+        n, squares = len(self.earlier), split_discrepancies(self.earlier, self.later)
         sizes = np.arange(SHORTEST_SIDE, n - SHORTEST_SIDE + 1)
-        weighted = split_discrepancies(self.earlier, self.later)[sizes] * sizes * (n - sizes)
-        return int(n - sizes[weighted.argmax()])
+        head = int(sizes[np.argmax(squares[sizes] * sizes * (n - sizes))])
+        return gaussian_evidence(squares[head], head, n - head, law, discount), n - head

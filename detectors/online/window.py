@@ -51,7 +51,7 @@ class Kernel(NamedTuple):
         )
 
 
-@inlined
+@shared
 def gaussian_evidence(squared: float, n: int, m: int, law: Floats, discount: float) -> float:
     weighted, (mean, _, _) = squared * n * m / (n + m) * discount, law
     most = EVIDENCE_PER_ROW * np.sqrt(max(weighted - mean, 0.0) * min(n, m) / 2)

@@ -14,6 +14,7 @@ from monitor import demo
 from monitor.config import Config
 from monitor.engine import Driver
 from monitor.formats import Decoder
+from monitor.kafka.messages import index_records
 
 
 class NotCached(Exception):
@@ -46,4 +47,5 @@ def _exercise() -> None:
     values = [value for _, value in itertools.islice(demo.records(0), 3_000)]  # Up to its first change.
     batches, _ = Decoder(config).decode(values, range(len(values)), "demo")
     Driver([config], {}).process(batches[0])
-    ChangeDetector(season=100).update(np.sin(np.arange(400) * np.pi / 50)[:, None])
+    ChangeDetector(season=100).update(np.sin(np.arange(2000) * np.pi / 50)[:, None])
+    index_records(np.frombuffer(b"", np.uint8), False)

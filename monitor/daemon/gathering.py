@@ -15,8 +15,8 @@ from monitor.kafka.messages import Messages
 
 GATHER_SECONDS = 0.2
 GATHER_SECONDS_BEHIND = 2.0
-GATHER_BYTES = 8 << 20
-GATHER_MESSAGES = 100_000
+# For one batch of a partition. Visiting a key costs as much as ten of its records.
+LEAST_BYTES, BYTES_PER_KEY, MOST_BYTES = 4 << 20, 8000, 80 << 20
 
 
 class Gathered(NamedTuple):
@@ -25,10 +25,15 @@ class Gathered(NamedTuple):
     truncated: dict[Any, int] | None = None
 
 
-def gather(member: Member) -> Gathered:
+def batch_bytes(keys: int) -> int:
+    return min(max(BYTES_PER_KEY * keys, LEAST_BYTES), MOST_BYTES)
+
+
+def gather(member: Member, keys: int) -> Gathered:
+    """For this many watched keys."""
     gathered: dict[Any, list[Any]] = defaultdict(list)
-    room, space, began, behind = GATHER_MESSAGES, GATHER_BYTES, time.monotonic(), False
-    while room > 0 and space > 0:
+    space, began, behind = max(batch_bytes(keys), 4 * LEAST_BYTES), time.monotonic(), False
+    while space > 0:
         left = began + (GATHER_SECONDS_BEHIND if behind else GATHER_SECONDS) - time.monotonic()
         if left <= 0:
             break
@@ -44,7 +49,7 @@ def gather(member: Member) -> Gathered:
         for source, polled in polls.items():
             gathered[source] += polled
             messages = Messages.of(polled)
-            room, space = room - len(messages.offsets), space - messages.size()
+            space -= messages.size()
         # Every poll of a backlog brings messages that are no longer new.
         stale = (time.time() - GATHER_SECONDS_BEHIND) * 1000
         behind = any(

@@ -29,6 +29,11 @@ class Pipeline:
         with runtime.lock:
             runtime.drivers.append(self.driver)
 
+    @property
+    def watched(self) -> int:
+        """How many keys have a detector."""
+        return sum(engine.watched for engine in self.driver.engines.values())
+
     def feed(self, decode: Callable[[Decoder], Decoded]) -> tuple[list[Outcome], int]:
         """Some messages' outcomes and number of records. If decoding raises, no monitor has seen them."""
         decoders = {monitor.name: self._runtime.decoder(monitor) for monitor in self._monitors}

@@ -13,7 +13,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from monitor.daemon.compiling import load_detectors
-from monitor.daemon.gathering import gather
+from monitor.daemon.gathering import batch_bytes, gather
 from monitor.daemon.partition import Partition
 from monitor.daemon.runtime import MAIN, Runtime, log
 from monitor.formats import RegistryUnavailable
@@ -25,9 +25,8 @@ from monitor.kafka.markers import OFFSETS_TOPIC, Markers
 from monitor.kafka.messages import Messages
 from monitor.kafka.state_topic import StateTopic
 
-DECODE_BYTES = 2 << 20  # Decoded, they take ten times as much.
 SNAPSHOT_BYTES = 4 << 20  # Per commit, so that a round of snapshots never holds up an event for long.
-RECORDS_PER_COMMIT = 12_000  # So that the snapshots keep pace with a backlog.
+RECORDS_PER_COMMIT = 24_000  # So that the snapshots keep pace with a backlog.
 COMMIT_SECONDS = 1  # For offsets alone: events never wait.
 PROBE_SECONDS = 3
 SAVE_SECONDS = 15  # Supervisors kill after 30 s. What is not saved by then is replayed.
@@ -161,7 +160,9 @@ class Session:
     def _step(self) -> None:
         if time.monotonic() > self._resume_at:
             self._consumer.resume(*self._consumer.paused())
-        polls, truncated = gather(self._member)
+        polls, truncated = gather(
+            self._member, sum(each.pipeline.watched for each in self._partitions.values())
+        )
         if not self._member.holds():
             return  # Whoever gets the partitions next, we or another, reads these messages again.
         count = 0
@@ -182,11 +183,10 @@ class Session:
 
     def _feed(self, source: Any, messages: Messages) -> int:
         partition, count = self._partitions[source], 0
-        size = 1 + len(messages.offsets) * DECODE_BYTES // max(messages.size(), DECODE_BYTES)
-        if self._config.events.dead_letter_topic:  # Any may become one, and a transaction holds only so many.
-            size = min(size, TRANSACTION_MESSAGES)
-        for start in range(0, len(messages.offsets), size):
-            count += partition.feed(messages.part(start, start + size))
+        # Any message may become a dead letter, and a transaction holds only so many.
+        most = TRANSACTION_MESSAGES if self._config.events.dead_letter_topic else math.inf
+        for piece in messages.pieces(batch_bytes(partition.pipeline.watched), most):
+            count += partition.feed(piece)
             self._board.beat()
             waiting = sum(len(each.outbox.messages) for each in self._partitions.values())
             if waiting > TRANSACTION_MESSAGES // 2:

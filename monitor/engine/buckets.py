@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from monitor.batch import Batch, Column, Reason, Rejection, Series
+from monitor.batch import Batch, Column, Reason, Rejection, Series, objects
 from monitor.config import Config, Duration, Records, memory_limit
 from monitor.engine.aggregates import COUNT, Kind, Lent, aggregate, kinds_of
 from monitor.engine.clocks import WITNESSES, Frontier
@@ -19,7 +19,6 @@ from monitor.engine.context_log import LENT, context_values
 from monitor.engine.held import Held
 from monitor.records.selection import record_labels
 from monitor.records.table import POSITION, TIME, Table, group, join
-from monitor.records.values import objects
 
 START = "(start)"  # The column with a bucket's time.
 SAMPLE = 256  # A bucket's quantiles and shares rest on one to two times this many of its records.

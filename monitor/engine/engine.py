@@ -50,6 +50,10 @@ class Engine:
     def tap(self, tap: Callable[[str, Observations], None] | None) -> None:
         self._context.tap = tap
 
+    @property
+    def watched(self) -> int:
+        return self._roster.watched
+
     def labels(self, key: str) -> dict[str, str]:
         return self.keys[key].labels if key in self.keys else key_labels(key, self.config.records)
 

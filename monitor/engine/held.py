@@ -3,8 +3,8 @@
 import numpy as np
 from msgspec import Struct
 
+from monitor.batch import objects
 from monitor.records.table import FIRST_FIELD, Table, join
-from monitor.records.values import objects
 
 NARROW = 24  # A batch with more names than this is likely to have many that are not this key's.
 

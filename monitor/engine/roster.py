@@ -26,6 +26,10 @@ class Roster:
         self._memory = memory_limit(self._limits)
         self.size = self._young_size = 0  # In bytes.
 
+    @property
+    def watched(self) -> int:
+        return len(self.keys) - len(self._young)
+
     def add(self, key: Key, size: int = 0) -> None:
         if key.name in self.keys:
             self._remove(self.keys[key.name])
@@ -50,7 +54,7 @@ class Roster:
     def admit(self, newcomer: Tracker) -> bool:
         """At a limit, a key is watched only in place of those that were silent all through its warm-up."""
         rosters, size = self._rosters(), BYTES_PER_KEY + newcomer.memory()
-        count = sum(len(roster.keys) - len(roster._young) for roster in rosters) + 1 - self._limits.keys
+        count = sum(roster.watched for roster in rosters) + 1 - self._limits.keys
         excess = (
             sum(roster.size - roster._young_size for roster in rosters) + size - WATCHED_SHARE * self._memory
         )

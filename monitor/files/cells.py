@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.batch import Column
+from monitor.batch import Column, objects
 from monitor.config import Config
 from monitor.errors import InputError
 from monitor.files.options import Dialect
@@ -19,7 +19,7 @@ from monitor.records import dates
 from monitor.records.numerals import Mark, numeral
 from monitor.records.selection import chosen_type
 from monitor.records.times import USUAL_NAMES
-from monitor.records.values import NO_VALUE, objects
+from monitor.records.values import NO_VALUE
 
 SAMPLE_CELLS = 200
 

@@ -7,12 +7,11 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from monitor.batch import Batch, Column, Series
+from monitor.batch import Batch, Column, Series, objects
 from monitor.config import Config
 from monitor.errors import InputError
 from monitor.files.tables import Draft
 from monitor.records import record_times
-from monitor.records.values import objects
 
 
 class _Prometheus(msgspec.Struct):

@@ -9,14 +9,12 @@ from typing import IO
 import msgspec
 import numpy as np
 
-from monitor.batch import Batch, Column
+from monitor.batch import Batch, Column, join, objects
 from monitor.config import Config
-from monitor.files.batches import join
 from monitor.files.options import Listener
 from monitor.files.streams import STDIN, name_of
 from monitor.records import record_keys, record_times
 from monitor.records.order import is_disordered, time_order
-from monitor.records.values import objects
 
 IN_MEMORY = 1 << 24  # Bytes of waiting rows.
 PIPE_BLOCKS = 8  # Standard input may never end, so its first blocks have to tell.

@@ -8,12 +8,11 @@ from dataclasses import replace
 
 import msgspec
 
-from monitor.batch import Batch
+from monitor.batch import Batch, join
 from monitor.config import Config
 from monitor.errors import InputError
 from monitor.files import prefixed
 from monitor.files.annotated import is_annotated, read_annotated
-from monitor.files.batches import join
 from monitor.files.binary import read_npy, read_parquet
 from monitor.files.delimited import read_delimited
 from monitor.files.documents import is_document, read_document

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from monitor.batch import Batch, Column
+from monitor.batch import Batch, Column, objects
 from monitor.config import Config
 from monitor.errors import InputError
 from monitor.files.cells import ColumnReader, names_time
@@ -18,7 +18,7 @@ from monitor.files.options import Dialect, Listener
 from monitor.records import dates
 from monitor.records.numerals import Mark
 from monitor.records.selection import selected
-from monitor.records.values import label, objects
+from monitor.records.values import label
 
 # How many tables may wait for a row that settles an ambiguous date or number. At a row a second,
 # these reach the 13th of the month.

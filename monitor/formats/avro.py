@@ -2,9 +2,10 @@
 
 import io
 import json
+import os
 import uuid
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import fastavro
 from fastavro.read import LOGICAL_READERS
@@ -22,6 +23,7 @@ _CONVERSIONS: dict[str, Callable[[Any], Any]] = {
     **connect.TIMES,
 }
 _OURS = "shiftwatch"
+_END = os.urandom(8)  # No message can hold it, but by chance.
 
 
 def _convert(value: Any, schema: Any, _: object) -> Any:
@@ -44,12 +46,17 @@ class AvroReader:
         """`references` are the schemas of the named types that it uses, each after those that it needs."""
         named: dict[str, Any] = {}
         for text in (*references, schema):
+            earlier = dict(named)
             # Wrapping adds no bytes. Only a record keeps its named types, and a schema may be a union.
             field = {"name": "value", "type": json.loads(text, object_hook=_for_reading)}
             self._schema = fastavro.parse_schema({"type": "record", "name": _OURS, "fields": [field]}, named)
         for each in named.values():
             _refuse_empty_items(each, named)
         _refuse_empty_items(self._schema, named)
+        end = {"name": "end", "type": {"type": "fixed", "name": f"{_OURS}_end", "size": len(_END)}}
+        item = {"type": "record", "name": f"{_OURS}_item", "fields": [field, end]}
+        many = {"name": "items", "type": {"type": "array", "items": item}}
+        self._many = fastavro.parse_schema({"type": "record", "name": _OURS, "fields": [many]}, earlier)
 
     def __call__(self, payload: bytes) -> Any:
         stream = io.BytesIO(payload)
@@ -57,6 +64,17 @@ class AvroReader:
         if stream.tell() < len(payload):
             raise Refused("malformed", "the Avro record ends before its message does")
         return record
+
+    def read_all(self, payloads: list[bytes]) -> list[Any]:
+        """As one array, since each call of fastavro costs a quarter of a record. A mark follows each."""
+        stream = io.BytesIO()
+        fastavro.schemaless_writer(stream, "long", len(payloads))
+        stream.writelines([_END.join(payloads), _END, b"\0"])
+        stream.seek(0)
+        items = cast(Any, fastavro.schemaless_reader(stream, self._many, None))["items"]
+        if [item["end"] for item in items] != [_END] * len(payloads):
+            raise ValueError("a record does not end with its message")
+        return [item["value"] for item in items]
 
     def read(self, stream: io.BytesIO) -> Any:
         record: Any = fastavro.schemaless_reader(stream, self._schema, None)

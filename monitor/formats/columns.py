@@ -9,12 +9,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from monitor.batch import Column
+from monitor.batch import Column, objects
 from monitor.config import Limits
 from monitor.formats.errors import Refused
 from monitor.formats.points import Instant, Record
 from monitor.records.times import USUAL_NAMES
-from monitor.records.values import LONGEST_NAME, objects
+from monitor.records.values import LONGEST_NAME
 
 NUMERIC = {float, int, type(None)}
 TEXTUAL = {str, type(None)}
@@ -27,15 +27,20 @@ CELLS_PER_VALUE = 8
 FREE_CELLS = 2_000_000
 
 Columns = dict[str, Column]
+Named = Iterable[tuple[str, list[Any]]]  # Each name, with its value in each record.
 Cells = tuple[list[Any], set[type]]  # A column's values, and the types among them.
 
 
 def dense(records: list[Record], size: int, limits: Limits) -> Columns | None:
     """The fast way, a column at a time, for records from `size` bytes. None if that meets a limit."""
     cells = max(size // BYTES_PER_CELL, FREE_CELLS, CELLS_PER_VALUE * sum(map(len, records)))
-    room = min(limits.fields, cells // len(records))
+    return of_values(_values_by_name(records), cells // len(records), limits)
+
+
+def of_values(named: Named, room: int, limits: Limits) -> Columns | None:
+    """The same from each name's values, for at most `room` columns."""
     with suppress(Refused):
-        return _typed(_flat_columns(records, room, limits).items())
+        return _typed(_flat_columns(named, min(room, limits.fields), limits).items())
     return None
 
 
@@ -48,7 +53,10 @@ def sparse(records: list[Record], limits: Limits) -> tuple[list[tuple[Column, Co
         except Refused as refusal:
             refused[row] = refusal.with_traceback(None)
     return [
-        (np.array([row for row, _ in run]), _typed(_transposed([record for _, record in run])))
+        (
+            np.array([row for row, _ in run]),
+            _typed(_with_types(_values_by_name([record for _, record in run]))),
+        )
         for run in _dense_runs(flat)
     ], refused
 
@@ -57,7 +65,10 @@ def _flat(record: Record, limits: Limits) -> Record:
     within = len(record) <= limits.fields and max(map(len, record)) <= LONGEST_NAME
     if within and {dict, list}.isdisjoint(map(type, record.values())):
         return record
-    return {name: values[0] for name, (values, _) in _flat_columns([record], limits.fields, limits).items()}
+    return {
+        name: values[0]
+        for name, (values, _) in _flat_columns(_values_by_name([record]), limits.fields, limits).items()
+    }
 
 
 def _dense_runs(flat: list[tuple[int, Record]]) -> Iterator[list[tuple[int, Record]]]:
@@ -71,12 +82,12 @@ def _dense_runs(flat: list[tuple[int, Record]]) -> Iterator[list[tuple[int, Reco
             start, values, names = end, 0, set()
 
 
-def _transposed(records: list[Record]) -> Iterator[tuple[str, Cells]]:
-    for name, values in _values_by_name(records):
+def _with_types(named: Named) -> Iterator[tuple[str, Cells]]:
+    for name, values in named:
         yield name, (values, set(map(type, values)))
 
 
-def _values_by_name(records: list[Record]) -> Iterable[tuple[str, list[Any]]]:
+def _values_by_name(records: list[Record]) -> Named:
     names = dict(records[0])
     if len(names) > 1 and set(map(len, records)) == {len(names)}:
         with suppress(KeyError):  # Records mostly have the same names, and then one pass takes all values.
@@ -87,14 +98,14 @@ def _values_by_name(records: list[Record]) -> Iterable[tuple[str, list[Any]]]:
     return ((name, [record.get(name) for record in records]) for name in names)
 
 
-def _flat_columns(records: list[Record], room: int, limits: Limits) -> dict[str, Cells]:
+def _flat_columns(named: Named, room: int, limits: Limits) -> dict[str, Cells]:
     """The records' values by dotted path, with lists turned into arrays or text."""
     columns: dict[str, Cells] = {}
     nothing: Record = {}
     # Not recursive: a closure that calls itself is a cycle, and would keep every value until a collection.
-    levels = [(records, "", 1)]
+    levels = [(named, "", 1)]
     for level, prefix, depth in levels:
-        for name, (values, types) in _transposed(level):
+        for name, (values, types) in _with_types(level):
             path, room = prefix + name, room - 1
             if room < 0:
                 raise Refused("too_many_fields", "more fields than limits.fields")
@@ -104,13 +115,13 @@ def _flat_columns(records: list[Record], room: int, limits: Limits) -> dict[str,
                 if depth == limits.nesting:
                     raise Refused("too_deep", "nested deeper than limits.nesting")
                 inner = [value if type(value) is dict else nothing for value in values]
-                levels.append((inner, f"{path}.", depth + 1))
+                levels.append((_values_by_name(inner), f"{path}.", depth + 1))
                 if types <= {dict, type(None)}:
                     continue
             if dict in types or list in types:
                 values = [_leaf(value, limits.nesting - depth) for value in values]
                 types = set(map(type, values))
-            if path in columns and len(records) > 1:
+            if path in columns and len(values) > 1:
                 raise Refused("malformed", "one path is spelt both nested and dotted")
             columns[path] = values, types
     return columns
@@ -142,7 +153,7 @@ def _column(name: str, values: list[Any], types: set[type]) -> Column:
     if types <= TEXTUAL:
         return objects(values)
     if types <= {Instant, type(None)}:
-        return np.array(values, "M8[us]")
+        return np.array(values, "M8[us]" if type(None) in types else np.int64).view("M8[us]")
     if types <= NUMERIC:
         with suppress(OverflowError):
             numbers = np.fromiter(values, float, len(values))

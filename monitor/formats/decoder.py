@@ -2,20 +2,18 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from operator import attrgetter
 from typing import Any
 
-import msgspec
 import numpy as np
 
-from monitor.batch import Batch, Column, Rejection
+from monitor.batch import Batch, Column, Rejection, objects
 from monitor.config import Config, Limits
 from monitor.formats import columns
-from monitor.formats.errors import Refused
-from monitor.formats.messages import ENVELOPE_MEMBERS, MessageReader, Read, envelope, parse_json
+from monitor.formats.errors import Refused, RegistryUnavailable
+from monitor.formats.messages import ENVELOPE_MEMBERS, MessageReader, Read, envelope
 from monitor.formats.points import Point
-from monitor.records.values import objects
 
 SCHEMA_HEADER = "__value_schema_id"
 MOST_REJECTIONS = 1000  # Counted for one message, whose every second byte could be a bad record.
@@ -64,13 +62,12 @@ class Decoder:
         """
         times = None if message_times is None else np.asarray(message_times, float)
         messages = Batch(origin, np.asarray(positions, np.int64), {}, partition, times)
-        if not headers and (plain := self._plain_json(values)):
-            self.seen["json"] += len(values)
-            return [replace(messages, columns=plain)], []
+        size = sum(map(len, filter(None, values)))
+        if not headers and (alike := self._alike(values, size)):
+            self.seen[alike[0]] += len(values)
+            return [replace(messages, columns=alike[1])], []
         ids = [(headers or {}).get(at, {}).get(SCHEMA_HEADER) for at in messages.positions.tolist()]
-        return self._gather(
-            map(self._reader.read, values, ids), messages, sum(map(len, filter(None, values)))
-        )
+        return self._gather(map(self._reader.read, values, ids), messages, size)
 
     def parsed(self, found: str, contents: Sequence[Any], numbers: range, origin: str, size: int) -> Decoded:
         """The same for messages of the format `found` that a file's reader has parsed, from `size` bytes."""
@@ -80,45 +77,52 @@ class Decoder:
         )
 
     def _gather(self, read: Iterable[Read], messages: Batch, size: int) -> Decoded:
-        points, sources, rejections, formats = list[Point](), list[int](), list[Rejection](), []
-        for at, (found, items) in enumerate(read):
+        points, counts, rejections, formats = list[Any](), list[int](), list[Rejection](), []
+        for position, (found, items) in zip(messages.positions.tolist(), read, strict=True):
+            if Refused in map(type, items):
+                refusals = [item for item in items if isinstance(item, Refused)][:MOST_REJECTIONS]
+                rejections += [
+                    Rejection(position, why.reason, why.detail, messages.origin) for why in refusals
+                ]
+                items = [item for item in items if not isinstance(item, Refused)]
+            points += items
+            counts.append(len(items))
             formats.append(found)
-            room = MOST_REJECTIONS
-            for item in items:
-                if not isinstance(item, Refused):
-                    points.append(item)
-                    sources.append(at)
-                elif (room := room - 1) >= 0:
-                    position = int(messages.positions[at])
-                    rejections.append(Rejection(position, item.reason, item.detail, messages.origin))
         self.seen.update(filter(None, formats))
-        batches, refused = tabulate(points, messages.take(np.array(sources, int)), size, self._limits)
+        places = messages.take(np.arange(len(counts)).repeat(counts))
+        batches, refused = tabulate(points, places, size, self._limits)
         return batches, rejections + refused
 
-    def _plain_json(self, values: Sequence[Any]) -> columns.Columns | None:
-        """A short cut for when each message is one JSON record, which is the usual case."""
-        if self._format not in ("auto", "json") or not values:
+    def _alike(self, values: Sequence[Any], size: int) -> tuple[str, columns.Columns] | None:
+        """A short cut for the usual case: each message is one plain record, in JSON or by the same schema."""
+        try:
+            if max(map(len, values)) > self._limits.message_bytes:
+                return None
+            found, records = self._reader.read_alike(values)
+        except RegistryUnavailable:
+            raise
+        except Exception:  # Reading them one by one tells which is wrong, and why.
             return None
-        with suppress(msgspec.DecodeError, ValueError, TypeError, RecursionError):
-            sizes, wrapped = list(map(len, values)), self._format == "auto"
-            if max(sizes) > self._limits.message_bytes:
-                return None
-            if type(first := parse_json(values[0])) is not dict or (wrapped and envelope(first)):
-                return None
-            records = list(map(parse_json, values))
-            if set(map(type, records)) != {dict} or not all(records):
-                return None
-            found = columns.dense(records, sum(sizes), self._limits)
-            wrapped &= any(path.partition(".")[0] in ENVELOPE_MEMBERS for path in found or ())
-            return None if wrapped and any(map(envelope, records)) else found
-        return None
+        if self._format not in ("auto", found):
+            return None
+        if isinstance(records, dict):
+            room = max(size // columns.BYTES_PER_CELL, columns.FREE_CELLS) // len(values)
+            is_plain = records and ENVELOPE_MEMBERS.isdisjoint(records)
+            table = columns.of_values(records.items(), room, self._limits) if is_plain else None
+        elif set(map(type, records)) == {dict} and all(records):
+            table = columns.dense(records, size, self._limits)
+            may_wrap = any(path.partition(".")[0] in ENVELOPE_MEMBERS for path in table or ())
+            table = None if self._format != "json" and may_wrap and any(map(envelope, records)) else table
+        else:
+            table = None
+        return (found, table) if table else None
 
 
 def tabulate(points: Sequence[Point], places: Batch, size: int, limits: Limits) -> Decoded:
     """Batches of the points, which came in `size` bytes. `places` has their positions and no columns."""
     if not points:
         return [], []
-    records, series, totals = map(list, zip(*points, strict=True))
+    records, series, totals = (list(map(attrgetter(name), points)) for name in Point.__struct_fields__)
     places = replace(
         places,
         series=objects(series) if any(series) else None,

@@ -1,7 +1,7 @@
 """Telling a message's format. Each is judged alone, so a topic may mix formats, or move to another."""
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,14 +11,16 @@ import msgspec
 from monitor.config import Config
 from monitor.formats import connect, telegraf
 from monitor.formats.errors import Refused, RegistryUnavailable
-from monitor.formats.points import Point, Record
+from monitor.formats.points import Alike, Point, Record
 
 if TYPE_CHECKING:
-    from monitor.formats.registry import Registry
+    from monitor.formats.registry import Reader, Registry
 
 OTLP_MEMBERS = {"resourceMetrics", "resourceLogs", "resourceSpans"}
 ENVELOPE_MEMBERS = {*OTLP_MEMBERS, "fields", "metrics", "payload", "op"}  # Each envelope has one of these.
 LONGEST_DETAIL = 200
+ID_BYTES, GUID_BYTES = 5, 17  # A registry's framing: a zero and a schema's id, or a one and its GUID.
+JSON_STARTS = b'{"', b"{\n", b"{ ", b"[{"
 NOT_A_RECORD = Refused("not_a_record", "expected an object with fields, or a list of them")
 
 Item = Point | Refused
@@ -59,6 +61,21 @@ class MessageReader:
             return None, [_refusal(error)]
         return self.read_parsed(found, content)
 
+    def read_alike(self, values: Sequence[bytes]) -> tuple[str, Alike]:
+        """The format and the records of messages that are all like the first. Otherwise it raises."""
+        first = values[0]
+        if not first.startswith(b"\0"):
+            if type(record := parse_json(first)) is not dict or (self._format != "json" and envelope(record)):
+                raise ValueError("they need reading one by one")
+            return "json", list(map(parse_json, values))
+        if {value[:ID_BYTES] for value in values} != {first[:ID_BYTES]}:
+            raise ValueError("they need reading one by one")
+        payloads = [value[ID_BYTES:] for value in values]
+        if first.startswith(JSON_STARTS, ID_BYTES):
+            return "json", list(map(parse_json, payloads))
+        reader = self._reader(first[:ID_BYTES])
+        return reader.format, reader.read_all(payloads)
+
     def read_parsed(self, found: str, content: Any) -> Read:
         try:
             found, items = (found, content) if found in ("influx", "otlp") else self._unwrap(found, content)
@@ -75,10 +92,9 @@ class MessageReader:
             raise Refused("oversized", f"{len(value)} bytes, more than limits.message_bytes")
         if schema_id:
             return self._framed(schema_id, value)
-        if len(value) >= 5 and value[0] == 0:
-            return self._framed(value[:5], value[5:])
-        if len(value) >= 17 and value[0] == 1:
-            return self._framed(value[:17], value[17:])
+        for kind, size in enumerate((ID_BYTES, GUID_BYTES)):
+            if len(value) >= size and value[0] == kind:
+                return self._framed(value[:size], value[size:])
         try:
             return "json", parse_json(value)
         except (msgspec.DecodeError, ValueError):
@@ -113,14 +129,10 @@ class MessageReader:
         return "json", content
 
     def _framed(self, schema_id: bytes, payload: bytes) -> tuple[str, Any]:
-        if payload.startswith((b'{"', b"{\n", b"{ ", b"[{")):  # JSON needs no schema.
+        if payload.startswith(JSON_STARTS):  # JSON needs no schema.
             with suppress(msgspec.DecodeError, ValueError):
                 return "json", parse_json(payload)
-        if not self._config.schema_registry.url:
-            raise Refused(
-                "unknown_schema", "Avro or Protobuf from a schema registry; set schema_registry.url"
-            )
-        found, read = self._registry.reader(schema_id)
+        found, read, _ = self._reader(schema_id)
         try:
             return found, read(payload)
         except (Refused, RecursionError):
@@ -128,6 +140,13 @@ class MessageReader:
         except Exception as error:
             detail = f"the {found} message does not fit its schema: {str(error) or 'it ends too soon'}"
             raise Refused("malformed", detail) from None
+
+    def _reader(self, schema_id: bytes) -> "Reader":
+        if not self._config.schema_registry.url:
+            raise Refused(
+                "unknown_schema", "Avro or Protobuf from a schema registry; set schema_registry.url"
+            )
+        return self._registry.reader(schema_id)
 
     @cached_property
     def _registry(self) -> "Registry":

@@ -2,16 +2,20 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import msgspec
-from google.protobuf import json_format
+from google.protobuf import descriptor_pool, json_format, message_factory
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
+from opentelemetry.proto.common.v1 import common_pb2
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1 import metrics_pb2
+from opentelemetry.proto.resource.v1 import resource_pb2
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from monitor.batch import Series
@@ -33,7 +37,13 @@ SERVICE = "service.namespace", "service.name"
 SEVERITIES = "TRACE", "DEBUG", "INFO", "WARN", "ERROR", "FATAL"
 CUMULATIVE = metrics_pb2.AGGREGATION_TEMPORALITY_CUMULATIVE
 NO_VALUE = metrics_pb2.DATA_POINT_FLAGS_NO_RECORDED_VALUE_MASK
-KINDS = {number: name.removeprefix("SPAN_KIND_").lower() for name, number in Span.SpanKind.items() if number}
+KINDS = {  # Each kind of span, as its attributes.
+    number: [
+        KeyValue(key="kind", value=AnyValue(string_value=name.split("_")[-1].lower())).SerializeToString()
+    ]
+    for name, number in Span.SpanKind.items()
+    if number
+}
 
 Labels = dict[str, str]
 
@@ -50,25 +60,42 @@ class _Resource:
         info = {name: value[:LONGEST_VALUE] for name, value in _labels(self._resource.attributes).items()}
         return {name: info.pop(name) for name in list(info) if self._identifies(name)}, info
 
-    def series(self, name: str, own: Labels) -> Series:
-        if found := known.get(identity := (self._digest, name, *own.items())):
+    def series(self, name: str, attributes: Sequence[bytes] = ()) -> Series:
+        """`attributes` are serialized, and are parsed only for a series that is new."""
+        if found := known.get(identity := (self._digest, name, *attributes[:])):
             return found
-        labels, info = self._parts
+        (labels, info), own = self._parts, _labels(map(KeyValue.FromString, attributes))
         return known.add(identity, name, labels | own, self._name_label, info)
+
+
+def _lean_metrics() -> Any:
+    """MetricsData, but for the attributes of its points, which stay bytes."""
+    pool = descriptor_pool.DescriptorPool()
+    for module in common_pb2, resource_pb2, metrics_pb2:
+        file = FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb)
+        for field in (f for kind in file.message_type if kind.name.endswith("DataPoint") for f in kind.field):
+            if field.name == "attributes":
+                field.type = field.TYPE_BYTES
+                field.ClearField("type_name")
+        pool.Add(file)
+    return message_factory.GetMessageClass(
+        pool.FindMessageTypeByName(metrics_pb2.MetricsData.DESCRIPTOR.full_name)
+    )
 
 
 def read_protobuf(payload: bytes) -> list[Point]:
     """No header tells the three signals apart. Read as another, a message has no times."""
-    for kind, points in SIGNALS.values():
+    for _, points in SIGNALS.values():
         with suppress(DecodeError):
-            if found := _bounded(points(kind.FromString(payload))):
+            if found := _bounded(points(payload)):
                 return found
     return []
 
 
 def read_json(record: Record) -> list[Point]:
     kind, points = next(signal for name, signal in SIGNALS.items() if name in record)
-    return _bounded(points(json_format.ParseDict(record, kind(), ignore_unknown_fields=True)))
+    message = json_format.ParseDict(record, kind(), ignore_unknown_fields=True)
+    return _bounded(points(message.SerializeToString()))
 
 
 def _bounded(points: Iterator[Point]) -> list[Point]:
@@ -82,27 +109,27 @@ def _bounded(points: Iterator[Point]) -> list[Point]:
     return found
 
 
-def _metrics(message: Any) -> Iterator[Point]:
-    for group in message.resource_metrics:
-        resource = _Resource(group.resource, "metric", lambda name: not name.startswith(DESCRIPTIVE))
-        for metric in (metric for scope in group.scope_metrics for metric in scope.metrics):
+def _metrics(payload: bytes) -> Iterator[Point]:
+    for group in LeanMetrics.FromString(payload).resource_metrics:
+        series = _Resource(group.resource, "metric", lambda name: not name.startswith(DESCRIPTIVE)).series
+        for metric in (metric for scope in group.scope_metrics for metric in scope.metrics[:]):
             if not (kind := metric.WhichOneof("data")):
                 continue
             data, name = getattr(metric, kind), metric.name
-            cumulative = getattr(data, "aggregation_temporality", CUMULATIVE) == CUMULATIVE
-            if kind == "sum" and cumulative and not data.is_monotonic:
-                kind = "gauge"  # Such as the length of a queue.
-            for point in data.data_points:
+            cumulative = kind in ("gauge", "summary") or data.aggregation_temporality == CUMULATIVE
+            # A sum that may fall is a gauge too, such as the length of a queue.
+            is_gauge = kind == "gauge" or (kind == "sum" and cumulative and not data.is_monotonic)
+            for point in data.data_points[:]:  # A slice is quicker to go through.
                 if (time := point.time_unix_nano) and not point.flags & NO_VALUE:
-                    fields, totals = _fields(kind, point, cumulative)
+                    fields, totals = (
+                        ({"value": _number(point)}, None) if is_gauge else _counted(kind, point, cumulative)
+                    )
                     fields["timestamp"] = Instant(time // 1000)
-                    yield Point(fields, resource.series(name, _labels(point.attributes)), totals)
+                    yield Point(fields, series(name, point.attributes), totals)
 
 
-def _fields(kind: str, point: Any, cumulative: bool) -> tuple[Record, Totals | None]:
+def _counted(kind: str, point: Any, cumulative: bool) -> tuple[Record, Totals | None]:
     """A cumulative point has its fields empty, until its key has subtracted the previous one."""
-    if kind == "gauge":
-        return {"value": _number(point)}, None
     times = point.start_time_unix_nano / 1e9, point.time_unix_nano / 1e9
     if kind == "sum":
         totals = Totals(*times, _number(point))
@@ -122,7 +149,7 @@ def _fields(kind: str, point: Any, cumulative: bool) -> tuple[Record, Totals | N
 
 
 def _number(point: Any) -> float:
-    return float(getattr(point, kind)) if (kind := point.WhichOneof("value")) else math.nan
+    return float(point.as_double or point.as_int or (0 if point.WhichOneof("value") else math.nan))
 
 
 def _exponential(point: Any) -> tuple[list[float], list[int]]:
@@ -138,15 +165,15 @@ def _exponential(point: Any) -> tuple[list[float], list[int]]:
     return [*(-edge for edge in below[::-1]), 0.0, *above], [*negative, point.zero_count, *positive]
 
 
-def _logs(message: Any) -> Iterator[Point]:
-    for group in message.resource_logs:
+def _logs(payload: bytes) -> Iterator[Point]:
+    for group in LogsData.FromString(payload).resource_logs:
         resource = _Resource(group.resource, "signal", SERVICE.__contains__)
         for log in (log for scope in group.scope_logs for log in scope.log_records):
             if time := log.time_unix_nano or log.observed_time_unix_nano:
                 level = log.severity_number
                 severity = SEVERITIES[(level - 1) // 4] if 1 <= level <= 24 else log.severity_text or None
                 own = {"timestamp": Instant(time // 1000), "severity": severity, "body": _body(log.body)}
-                yield Point(_values(log.attributes) | own, resource.series("logs", {}))
+                yield Point(_values(log.attributes) | own, resource.series("logs"))
 
 
 def _body(value: Any) -> Any:
@@ -157,8 +184,8 @@ def _body(value: Any) -> Any:
     return body
 
 
-def _spans(message: Any) -> Iterator[Point]:
-    for group in message.resource_spans:
+def _spans(payload: bytes) -> Iterator[Point]:
+    for group in TracesData.FromString(payload).resource_spans:
         resource = _Resource(group.resource, "span", SERVICE.__contains__)
         for span in (span for scope in group.scope_spans for span in scope.spans):
             if (start := span.start_time_unix_nano) and (end := span.end_time_unix_nano):
@@ -167,7 +194,7 @@ def _spans(message: Any) -> Iterator[Point]:
                     "duration_ms": (end - start) / 1e6,
                     "error": span.status.code == Status.STATUS_CODE_ERROR,
                 }
-                series = resource.series(span.name, {"kind": KINDS.get(span.kind, "")})
+                series = resource.series(span.name, KINDS.get(span.kind, ()))
                 yield Point(_values(span.attributes) | own, series)
 
 
@@ -193,7 +220,8 @@ def _value(any_value: Any) -> Any:
     return kind and getattr(any_value, kind)
 
 
-SIGNALS: dict[str, tuple[Any, Callable[[Any], Iterator[Point]]]] = {
+LeanMetrics = _lean_metrics()
+SIGNALS: dict[str, tuple[Any, Callable[[bytes], Iterator[Point]]]] = {
     "resourceMetrics": (metrics_pb2.MetricsData, _metrics),
     "resourceLogs": (LogsData, _logs),
     "resourceSpans": (TracesData, _spans),

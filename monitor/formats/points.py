@@ -2,9 +2,10 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from monitor.batch import Series
 from monitor.formats.errors import Refused
@@ -17,9 +18,10 @@ LONGEST_DECIMAL = 128  # Bytes. No float holds more.
 YEAR_10000 = 253_402_300_800 * 10**6
 
 Record = dict[str, Any]
+Alike = list[Any] | dict[str, list[Any]]  # Many records: one by one, or as the values of each name.
 
 
-class Point(NamedTuple):
+class Point(Struct, gc=False):
     """A record, with its series if the format names one."""
 
     record: Record
@@ -64,7 +66,7 @@ class KnownSeries(dict[Hashable, Series]):
 
     def add(
         self,
-        identity: Hashable,
+        identity: tuple[Any, ...],
         name: str,
         labels: Mapping[str, str],
         name_label: str,
@@ -78,7 +80,7 @@ class KnownSeries(dict[Hashable, Series]):
         if self.size > KNOWN_BYTES:
             self.clear()
             self.size = 0
-        self.size += size + 4 * LABEL_BYTES
+        self.size += size + 4 * LABEL_BYTES + sum(map(len, identity))
         self[identity] = made = replace(Series.of(name, labels, name_label), info=info)
         return made
 

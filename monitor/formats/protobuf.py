@@ -7,7 +7,7 @@ from typing import Any
 from google.protobuf import json_format, message_factory
 from google.protobuf.descriptor import FieldDescriptor
 
-from monitor.formats.points import Record, decimal, instant
+from monitor.formats.points import Alike, decimal, instant
 
 Convert = Callable[[Any], Any]
 
@@ -36,41 +36,47 @@ class ProtobufReader:
 
     def __init__(self, file: Any, type_names: list[str]) -> None:
         self._types = [file.message_types_by_name[name] for name in type_names]
-        self._parsers: dict[Any, Convert] = {}
-        self._converters: dict[Any, Convert] = {}
+        self._getters: dict[Any, dict[str, Convert]] = {}
 
     def __call__(self, payload: bytes) -> Any:
+        kind, start = self._type_of(payload)
+        return self._convert(kind.FromString(payload[start:]))
+
+    def read_all(self, payloads: list[bytes]) -> Alike:
+        kind, start = self._type_of(payloads[0])
+        if {payload[:start] for payload in payloads} != {
+            payloads[0][:start]
+        } or kind.DESCRIPTOR.full_name in WELL_KNOWN:
+            return list(map(self, payloads))
+        messages = [kind.FromString(payload[start:]) for payload in payloads]
+        return {name: list(map(get, messages)) for name, get in self._getters_of(kind.DESCRIPTOR).items()}
+
+    def _type_of(self, payload: bytes) -> tuple[Any, int]:
+        """The class of the message, and where it begins."""
         count, at = _index(payload, 0)
         descriptor, choices = self._types[0], self._types
         for _ in range(count):
             index, at = _index(payload, at)
             descriptor = choices[index]
             choices = descriptor.nested_types
-        if descriptor not in self._parsers:
-            self._parsers[descriptor] = message_factory.GetMessageClass(descriptor).FromString
-        return self._convert(self._parsers[descriptor](payload[at:]))
+        return message_factory.GetMessageClass(descriptor), at
 
     def _convert(self, message: Any) -> Any:
-        descriptor = message.DESCRIPTOR
-        if descriptor not in self._converters:
-            self._converters[descriptor] = WELL_KNOWN.get(descriptor.full_name) or self._plan(descriptor)
-        return self._converters[descriptor](message)
+        if convert := WELL_KNOWN.get(message.DESCRIPTOR.full_name):
+            return convert(message)
+        return {name: get(message) for name, get in self._getters_of(message.DESCRIPTOR).items()}
 
-    def _plan(self, descriptor: Any) -> Convert:
-        plans = [(field.name, field.has_presence, self._field(field)) for field in descriptor.fields]
-        plain = [name for name, optional, convert in plans if not optional and not convert]
-        others = [plan for plan in plans if plan[0] not in plain]
+    def _getters_of(self, descriptor: Any) -> dict[str, Convert]:
+        if descriptor not in self._getters:
+            self._getters[descriptor] = {field.name: self._getter(field) for field in descriptor.fields}
+        return self._getters[descriptor]
 
-        def record(message: Any) -> Record:
-            values = {name: getattr(message, name) for name in plain}
-            for name, optional, convert in others:
-                if optional and not message.HasField(name):
-                    values[name] = None
-                else:
-                    values[name] = convert(getattr(message, name)) if convert else getattr(message, name)
-            return values
-
-        return record
+    def _getter(self, field: Any) -> Convert:
+        name, raw, convert = field.name, attrgetter(field.name), self._field(field)
+        get: Convert = (lambda message: convert(raw(message))) if convert else raw
+        return (
+            (lambda message: get(message) if message.HasField(name) else None) if field.has_presence else get
+        )
 
     def _field(self, field: Any) -> Convert | None:
         """None for a value that needs no conversion."""

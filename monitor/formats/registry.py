@@ -13,6 +13,7 @@ import requests
 from monitor.config import Server
 from monitor.formats.errors import Refused, RegistryUnavailable
 from monitor.formats.http import Client
+from monitor.formats.points import Alike
 
 TIMEOUT_SECONDS = 5
 MOST_SCHEMAS = 1000  # Held at a time, and referred to by one schema.
@@ -35,6 +36,7 @@ class Schema(msgspec.Struct, rename="camel"):
 class Reader(NamedTuple):
     format: str
     read: Callable[[bytes], Any]
+    read_all: Callable[[list[bytes]], Alike]  # Faster, but one bad message fails them all.
 
 
 class Registry:
@@ -71,7 +73,9 @@ class Registry:
             raise Refused("unknown_schema", f"{schema_id[:17].hex()} is not the id of a schema")
         schema = self._get(path)
         if schema.schema_type == "JSON":
-            return Reader("json", msgspec.json.decode)
+            return Reader(
+                "json", msgspec.json.decode, lambda payloads: list(map(msgspec.json.decode, payloads))
+            )
         options = {}
         if schema.schema_type == "PROTOBUF":  # Only Protobuf has this form. Some registries still give text.
             schema = self._get(path, **(options := {"format": "serialized"}))
@@ -121,7 +125,9 @@ def _build(schema: Schema, references: Iterable[tuple[str, str]]) -> Reader:
     if schema.schema_type == "PROTOBUF":
         from monitor.formats import descriptors
 
-        return Reader("protobuf", descriptors.reader(schema.schema, references))
+        protobuf = descriptors.reader(schema.schema, references)
+        return Reader("protobuf", protobuf, protobuf.read_all)
     from monitor.formats.avro import AvroReader
 
-    return Reader("avro", AvroReader(schema.schema, [text for _, text in references]))
+    avro = AvroReader(schema.schema, [text for _, text in references])
+    return Reader("avro", avro, avro.read_all)

@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from detectors import FieldChange
 from detectors.embeddings import novelty
-from monitor.batch import Batch, Column
+from monitor.batch import Batch, Column, join
 from monitor.config import Config, Detection
 from monitor.engine import aggregates, explain, impact
 from monitor.engine.context import Context
@@ -16,7 +17,6 @@ from monitor.engine.context_log import LENT
 from monitor.engine.shaping import Shaper
 from monitor.events import FieldShift, Impact, Line, Offset
 from monitor.files import Listener
-from monitor.files.batches import join
 from monitor.records import whole
 from monitor.records.fields import Vector
 from monitor.records.schema import Schema
@@ -34,6 +34,7 @@ class Input:
         shaper = Shaper(config)
         # The lines of all files are numbered as one, and `_files` tells them apart again.
         batch = shaper.whole(join(replace(b, positions=b.positions + self._files.enter(b)) for b in batches))
+        pa.default_memory_pool().release_unused()  # Or Arrow would keep the parts' memory for itself.
         for complaint in shaper.complaints(at_end=True):
             listener.note(complaint)
         self.origin, self.config, self._buckets = batch.origin, shaper.observed, shaper.state.bucket_state

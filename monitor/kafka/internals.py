@@ -18,10 +18,9 @@ from kafka.net.selector import NetworkSelector
 from kafka.protocol.producer import InitProducerIdRequest
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 
-from monitor.kafka.messages import Messages, unpack
+from monitor.kafka.messages import BYTES_PER_MESSAGE, Messages, unpack
 
 BYTES_PER_COUNT = 1 << 14  # A poll of 500, kafka-python's default, then brings about 8 MB.
-BYTES_PER_MESSAGE = 80  # What Python adds to a message's own size.
 
 _contains_abort_marker = Fetcher.PartitionRecords._contains_abort_marker
 Fetcher.PartitionRecords._contains_abort_marker = (  # Defect 5.

@@ -6,8 +6,10 @@ decompresses a batch whole, however large it turns out. Here a batch is read a p
 
 import gzip
 import io
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import lz4.frame
@@ -16,14 +18,18 @@ import zstandard
 from kafka.codec import snappy_decode
 from kafka.record.util import decode_varint
 
-from monitor.batch import Batch, Rejection
-from monitor.formats import SCHEMA_HEADER, Decoder
+from detectors.compiled import Array, compiled, inlined
+from monitor.batch import Batch, Rejection, join
+from monitor.formats import SCHEMA_HEADER, Decoded, Decoder
 
+BYTES_PER_MESSAGE = 80  # What Python adds to a message's own size.
 PART_BYTES = 1 << 20
+DECODE_BYTES = 1 << 20
 EXCESS_BYTES = 8 << 20  # How far a record may exceed limits.message_bytes and still be unpacked.
 LENGTH_BYTES = 5  # The longest that a record's length can be.
 _NAME = SCHEMA_HEADER.encode()
-_NAME_BYTES = len(_NAME)
+# What is known of a record: its time and offset from the batch's, and where its parts begin and it ends.
+DELAY, STEP, VALUE, HEADERS, END = range(5)
 # By Kafka's number for each.
 CODECS: list[Callable[[bytes], Any]] = [
     io.BytesIO,
@@ -56,7 +62,8 @@ class Messages(NamedTuple):
         return messages
 
     def size(self) -> int:
-        return sum(map(len, filter(None, self.values)))
+        """About how much memory they take."""
+        return sum(map(len, filter(None, self.values))) + BYTES_PER_MESSAGE * len(self.values)
 
     def part(self, start: int, stop: int) -> Self:
         rows = slice(start, stop)
@@ -66,47 +73,88 @@ class Messages(NamedTuple):
         """Those with offsets from `start` up to, not including, `end`."""
         return self.part(bisect_left(self.offsets, start), bisect_left(self.offsets, end))
 
-    def decode(self, source: Any, decoder: Decoder) -> tuple[list[Batch], list[Rejection]]:
-        times = np.array(self.timestamps) / 1000
-        times[times < 0] = np.nan
-        return decoder.decode(self.values, self.offsets, source.topic, source.partition, times, self.headers)
+    def decode(self, source: Any, decoder: Decoder) -> Decoded:
+        """A piece at a time, since records take ten times their bytes until they are in columns."""
+        batches, rejections = list[Batch](), list[Rejection]()
+        for values, offsets, timestamps, headers in self.pieces(DECODE_BYTES):
+            times = np.array(timestamps) / 1000
+            times[times < 0] = np.nan
+            more, refused = decoder.decode(values, offsets, source.topic, source.partition, times, headers)
+            batches, rejections = batches + more, rejections + refused
+        return [join(alike) for _, alike in groupby(batches, lambda batch: batch.columns.keys())], rejections
+
+    def pieces(self, size: int, most: float = math.inf) -> Iterator[Self]:
+        """Of about `size` bytes, and at most `most` messages."""
+        count = int(min(1 + len(self.offsets) * size // max(self.size(), size), most))
+        return (self.part(start, start + count) for start in range(0, len(self.offsets), count))
 
 
 def unpack(batch: Any, payload: bytes, message_bytes: int) -> Iterator[tuple[int, Messages]]:
-    """The messages of a batch in parts, each after the number of bytes that it took.
+    """The messages of a batch in parts, each after the number of bytes that it took."""
+    stream, longest = CODECS[batch.compression_type](payload), message_bytes + EXCESS_BYTES
+    data = b""
+    while data := data + stream.read(PART_BYTES):
+        records = index_records(np.frombuffer(data, np.uint8), False)
+        if not len(records):  # The first is longer than a part: get the rest of it.
+            data += stream.read(LENGTH_BYTES)
+            length, start = decode_varint(data, 0)
+            data += stream.read(max(start + min(length, longest) - len(data), 0))
+            _skip(stream, start + length - len(data))
+            records = index_records(np.frombuffer(data, np.uint8), start + length > len(data))
+        yield int(records[-1, END]), _messages(batch, data, records)
+        data = data[records[-1, END] :]
+
+
+def _messages(batch: Any, data: bytes, records: Array) -> Messages:
+    spans = zip(records[:, VALUE].tolist(), records[:, HEADERS].tolist(), strict=True)
+    values: list[bytes | None] = [data[start:stop] if start >= 0 else None for start, stop in spans]
+    offsets, headers = (batch.base_offset + records[:, STEP]).tolist(), {}
+    timestamps = (batch.first_timestamp + records[:, DELAY]).tolist()
+    if batch.timestamp_type == batch.LOG_APPEND_TIME:
+        timestamps = [batch.max_timestamp] * len(offsets)
+    for row in (
+        np.flatnonzero(records[:, END] - records[:, HEADERS] > len(_NAME)).tolist() if _NAME in data else ()
+    ):
+        if schema := _schema(data[records[row, HEADERS] : records[row, END]]):
+            headers[offsets[row]] = {SCHEMA_HEADER: schema}
+    return Messages(values, offsets, timestamps, headers)
+
+
+@compiled
+def index_records(data: Array, is_cut: bool) -> Array:
+    """The places of the whole records in `data`. If it `is_cut`, those of one record, as far as it goes.
 
     A record is: length, a byte of attributes, time and offset from the base, key, value, headers.
     """
-    stream, longest = CODECS[batch.compression_type](payload), message_bytes + EXCESS_BYTES
-    base_offset, base_time = batch.base_offset, batch.first_timestamp
-    data = b""
-    while data := data + stream.read(PART_BYTES):
-        values, offsets, timestamps, headers = messages = Messages.of([])
-        end, full = 0, len(data)
-        data += stream.read(LENGTH_BYTES)
-        while end < full:
-            length, start = decode_varint(data, end)
-            end = start + length
-            if end > len(data):  # The part's last record: get the rest of it.
-                data += stream.read(start + min(length, longest) - len(data))
-            delay, at = decode_varint(data, start + 1)
-            step, at = decode_varint(data, at)
-            if length > longest:
-                values.append(data[start:])  # Enough to be rejected for its size.
-                _skip(stream, end - len(data))
-            else:
-                size, at = decode_varint(data, at)
-                size, at = decode_varint(data, at + size if size > 0 else at)
-                values.append(data[at : at + size] if size >= 0 else None)
-                # A record without headers ends in one byte, their number.
-                if end - at - size > _NAME_BYTES and (schema := _schema(data[at + max(size, 0) : end])):
-                    headers[base_offset + step] = {SCHEMA_HEADER: schema}
-            offsets.append(base_offset + step)
-            timestamps.append(base_time + delay)
-        if batch.timestamp_type == batch.LOG_APPEND_TIME:
-            timestamps[:] = [batch.max_timestamp] * len(offsets)
-        size, data = len(data), data[end:]
-        yield size, messages
+    count = end = 0
+    while end < len(data):
+        length, start = _varint(data, end)
+        end = start + max(length, 0)
+        count += end <= len(data) or is_cut
+    records, end = np.empty((count, END + 1), np.int64), 0
+    for record in records:
+        length, start = _varint(data, end)
+        end = record[END] = min(start + max(length, 0), len(data))
+        record[DELAY], at = _varint(data, start + 1)
+        record[STEP], at = _varint(data, at)
+        size, at = _varint(data, at)
+        size, at = _varint(data, at + max(size, 0))
+        if is_cut:  # All that there is stands for the value, which is then rejected for its size.
+            size, at = end - start, start
+        record[VALUE], record[HEADERS] = at if size >= 0 else -1, min(at + max(size, 0), end)
+    return records
+
+
+@inlined
+def _varint(data: Array, at: int) -> tuple[int, int]:
+    """A zigzag number, and where it ends. It reads nothing outside `data`."""
+    number = 0
+    for place in range(10):
+        byte = int(data[at + place]) if 0 <= at + place < len(data) else 0x80
+        number |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            break
+    return (number >> 1 & 0x7FFF_FFFF_FFFF_FFFF) ^ -(number & 1), at + place + 1
 
 
 def _schema(headers: bytes) -> bytes | None:

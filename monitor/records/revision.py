@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from monitor.batch import Column
+from monitor.batch import Column, objects
 from monitor.config import Config
 from monitor.records.fields import AnyField, Counter, Falls, Number, Retired, Scalar, Vector, filled
 from monitor.records.inference import RUN, next_form, run_lengths, with_spares
 from monitor.records.schema import Schema, Unread
 from monitor.records.selection import chosen_type
 from monitor.records.table import Table
-from monitor.records.values import NO_VALUE, TRUTH, objects, split
+from monitor.records.values import NO_VALUE, TRUTH, split
 
 GAUGE_FALLS = 0.1  # A supposed counter that falls in this share of a window is a gauge.
 

@@ -1,14 +1,13 @@
 """What one value means. The same rules serve every source, so "12.5" in a CSV file equals 12.5 in JSON."""
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from monitor.batch import Column
+from monitor.batch import Column, objects
 from monitor.records.numerals import PLAIN, Mark, base_unit, numeral
 
 LONGEST_TEXT = 100  # Longer text is cut, which bounds what a key holds on to.
@@ -22,11 +21,6 @@ NO_NUMBER = NO_VALUE | {sign + word for sign in ("", "+", "-") for word in (INFI
 SOME_DATE = "1970-01-01"
 
 _parse_numbers = msgspec.json.Decoder(list[float | None]).decode
-
-
-def objects(values: Sequence[Any]) -> Column:
-    """A column of `values` as they are. `np.array` would merge arrays into a second dimension."""
-    return np.fromiter(values, object, len(values))
 
 
 def label(value: Any) -> str | None:

@@ -16,10 +16,10 @@ from numpy.testing import assert_array_equal
 from pyarrow import parquet
 
 from monitor import files
+from monitor.batch import join
 from monitor.config import load
 from monitor.errors import InputError
 from monitor.files import streams, tables
-from monitor.files.batches import join
 from monitor.records import record_times, whole
 
 CLEAN = """time,host,load

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from monitor import files
-from monitor.files.batches import join
+from monitor.batch import join
 from monitor.records import record_times, whole
 from tests.monitor.streams import START, batch, configure, rows, run
 
