@@ -112,6 +112,7 @@ def warm_readers(broker, folder, warm_up, instances=1, quix=None, **settings):
                 lambda d=daemon, n=share: d.get("/metrics")[1].count("consumer_lag{") == n, "its share"
             )
         readers = readers or [stack.enter_context(Quix(folder / topic, quix, broker, topic))]
+        ends(broker, topic)  # It waits for the partitions' leaders.
         firehose = stack.enter_context(Firehose(broker, topic))
         firehose.send(warm_up)
         total = ends(broker, topic)

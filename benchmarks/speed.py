@@ -1,9 +1,9 @@
 """Times each interface beside its peer or floor, in one run. Run it on an idle machine.
 
-    OPENBLAS_NUM_THREADS=1 python -m benchmarks.speed [--peer PYTHON]... [--only PART,...]
+    OPENBLAS_NUM_THREADS=1 python -m benchmarks.speed [--peer PYTHON]... [--data DATA] [--only PART,...]
 
 Each --peer is the Python of an environment with some of alibi-detect, river, hyppo, frouros and ruptures.
-The parts are library, offline, commands and daemon.
+DATA holds `smd/` and `asd/`. The parts are library, real, growth, offline and commands.
 """
 
 import argparse
@@ -22,6 +22,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from benchmarks.peers import cpu_seconds, normal, sequence
+from benchmarks.telemetry import files
 from detectors import ChangeDetector, compare, mmd_test, segment
 
 BATCH = 4096
@@ -75,6 +76,21 @@ def library(peers):
         **{"alibi-detect": rate / peers("alibi-detect 8")},
     )
     show("a new key's first 1,000 observations", f"{1e6 / batch_rate(100_000, 8, keys=100):.1f} ms")
+
+
+def real(data):
+    for name in ("smd", "asd") if data else ():
+        streams = [(rows, times) for rows, times, _ in files(data / name)]
+        count, fields = sum(len(rows) for rows, _ in streams), streams[0][0].shape[1]
+        rate = count / cpu_seconds(lambda s=streams: [ChangeDetector().update(*stream) for stream in s])
+        show(
+            f"{name}, {fields} fields, with times",
+            f"{rate:,.0f} /s",
+            noise=rate / batch_rate(count, fields, len(streams)),
+        )
+
+
+def growth():
     usual = batch_rate(1_000_000, 8, keys=10)
     for name, (count, fields, keys, window) in {
         "window 10,000": (1_000_000, 8, 10, 10_000),
@@ -102,55 +118,78 @@ def offline(peers):
     show("compare, 100,000 against 100,000", f"{cpu_seconds(partial(compare, x, y, rng=0), 1):.1f} s")
 
 
-def command(*arguments, repeats=3, **environment):
-    """The least wall-clock seconds of a few runs."""
-    runs = []
+def command(*arguments, repeats=3, cores=None, **environment):
+    """The least wall-clock seconds of a few runs, and the peak memory in GB. Needs GNU time."""
+    runs, call = [], [sys.executable, "-m", "monitor", *map(str, arguments)]
+    if cores:
+        call = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[:cores])), *call]
     for _ in range(repeats):
-        began, call = time.perf_counter(), [sys.executable, "-m", "monitor", *map(str, arguments)]
-        subprocess.run(call, check=True, capture_output=True, env=os.environ | environment)
-        runs.append(time.perf_counter() - began)
+        began = time.perf_counter()
+        done = subprocess.run(
+            ["/usr/bin/time", "--format", "%M", *call],
+            check=True,
+            capture_output=True,
+            env=os.environ | environment,
+        )
+        runs.append((time.perf_counter() - began, int(done.stderr.split()[-1]) * 1024 / 1e9))
     return min(runs)
 
 
-def log(count, keys):
-    columns = {f"x{field}": column for field, column in enumerate(normal(count, 8).round(5).T)}
+def log(count, keys, fields=8, seed=0):
+    columns = {f"x{field}": column for field, column in enumerate(normal(count, fields, seed).round(5).T)}
     times = np.datetime64("2027-01-01", "s") + np.arange(count)
     return pa.table(
         {"time": times, "host": np.char.add("host-", (np.arange(count) % keys).astype(str)), **columns}
     )
 
 
-def commands(peers):
-    show("--help", f"{command('--help'):.2f} s")
+def commands():
+    show("--help", f"{command('--help')[0]:.2f} s")
     with tempfile.TemporaryDirectory() as name:
-        folder, count = Path(name), 10_000_000
-        small = folder / "small.csv"
-        pa.csv.write_csv(log(4000, 1), small)
-        show("replay, 4,000 rows", f"{command('replay', small):.2f} s")
-        show("the same, compiling", f"{command('replay', small, repeats=1, NUMBA_CACHE_DIR=name):.1f} s")
-        library_rate = batch_rate(1_000_000, 8)
-        for keys, key in ((1, []), (16, ["--key", "host"])):
-            table = log(count, keys) if key else log(count, keys).drop_columns("host")
-            for suffix, write in (("csv", pa.csv.write_csv), ("parquet", pa.parquet.write_table)):
-                write(table, path := folder / f"large.{suffix}")
-                rate = count / command("replay", path, *key, repeats=1)
-                show(
-                    f"replay, ten million rows, {suffix}, keys: {keys}",
-                    f"{rate:,.0f} /s",
-                    library=rate / library_rate,
-                )
-
-
-def daemon(peers):
-    subprocess.run([sys.executable, "-m", "benchmarks.daemon"], check=True)
+        first, second = Path(name) / "first", Path(name) / "second"
+        pa.csv.write_csv(log(4000, 1), first)
+        show("replay, 4,000 rows", f"{command('replay', first)[0]:.2f} s")
+        show("the same, compiling", f"{command('replay', first, repeats=1, NUMBA_CACHE_DIR=name)[0]:.1f} s")
+        count = 10_000_000
+        for kind, write in ("CSV", pa.csv.write_csv), ("Parquet", pa.parquet.write_table):
+            write(log(count, 16), first)
+            one, two = (command("replay", first, "--key", "host", repeats=1, cores=n)[0] for n in (1, 2))
+            show(
+                f"replay, ten million rows of {kind}, 16 keys",
+                f"{count / two:,.0f} /s",
+                **{"one core": one / two},
+            )
+        pa.csv.write_csv(log(5000 * 400, 5000, 3), first)
+        replay, segment = (
+            command(each, first, "--key", "host", repeats=1)[0] for each in ("replay", "segment")
+        )
+        show("replay, 5,000 keys of 400 rows and 3 fields", f"{replay:.1f} s")
+        show("segment, the same", f"{segment:.1f} s", **{"the time of replay": segment / replay})
+        for seed, path in enumerate((first, second)):
+            pa.csv.write_csv(log(1_000_000, 1, seed=seed).drop_columns("host"), path)
+        show(
+            "compare, a million rows with a million",
+            "{:.1f} s, {:.2f} GB".format(*command("compare", first, second, repeats=1)),
+        )
 
 
 def main():
-    parts = {part.__name__: part for part in (library, offline, commands, daemon)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peer", action="append", default=[])
-    parser.add_argument("--only", default=",".join(parts))
+    parser.add_argument("--data", type=Path)
+    parser.add_argument("--only", default="library,real,growth,offline,commands")
     arguments, figures = parser.parse_args(), {}
+
+    def peers(name):
+        return figures.get(name, np.nan)
+
+    parts = {
+        "library": partial(library, peers),
+        "real": partial(real, arguments.data),
+        "growth": growth,
+        "offline": partial(offline, peers),
+        "commands": commands,
+    }
     for python in arguments.peer:
         figures |= json.loads(
             subprocess.check_output([python, Path(__file__).with_name("peers.py")]).splitlines()[-1]
@@ -158,7 +197,7 @@ def main():
     for name, figure in figures.items():
         show(name, f"{figure:,.2f}")
     for name in arguments.only.split(","):
-        parts[name](lambda peer: figures.get(peer, np.nan))
+        parts[name]()
 
 
 if __name__ == "__main__":

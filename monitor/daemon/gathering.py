@@ -16,7 +16,7 @@ from monitor.kafka.messages import Messages
 GATHER_SECONDS = 0.2
 GATHER_SECONDS_BEHIND = 2.0
 # For one batch of a partition. Visiting a key costs as much as ten of its records.
-LEAST_BYTES, BYTES_PER_KEY, MOST_BYTES = 4 << 20, 8000, 80 << 20
+LEAST_BYTES, BYTES_PER_KEY, MOST_BYTES = 4 << 20, 8000, 48 << 20
 
 
 class Gathered(NamedTuple):

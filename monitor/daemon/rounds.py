@@ -14,7 +14,7 @@ from monitor.kafka.changelog import Changelog, Unit
 from monitor.kafka.guards import Message
 
 # A round begins when replaying would cost several times what the round does.
-RECORDS_PER_KEY = 600
+RECORDS_PER_KEY = 800
 RECORDS_AT_LEAST = 100_000
 MESSAGE_COST = 8_000  # In bytes. Even the smallest message takes time to send.
 

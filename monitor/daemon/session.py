@@ -26,7 +26,7 @@ from monitor.kafka.messages import Messages
 from monitor.kafka.state_topic import StateTopic
 
 SNAPSHOT_BYTES = 4 << 20  # Per commit, so that a round of snapshots never holds up an event for long.
-RECORDS_PER_COMMIT = 24_000  # So that the snapshots keep pace with a backlog.
+RECORDS_PER_COMMIT = 32_000  # So that the snapshots keep pace with a backlog.
 COMMIT_SECONDS = 1  # For offsets alone: events never wait.
 PROBE_SECONDS = 3
 SAVE_SECONDS = 15  # Supervisors kill after 30 s. What is not saved by then is replayed.

@@ -79,9 +79,16 @@ class Frontier(Struct):
 
     def follow(self, times: Column, width: float, grace: float) -> Column:
         """Where it is after each record. It goes back if more records speak against a jump than for it."""
-        targets = np.floor((self.witnesses.agreed(times, grace) - grace) / width).tolist()
+        targets, owns = (
+            np.floor((self.witnesses.agreed(times, grace) - grace) / width),
+            np.floor(times / width),
+        )
+        steady = np.maximum.accumulate(np.append(self.bucket, targets))
+        if (owns >= steady[:-1]).all() and (targets <= steady[:-1] + JUMP).all():  # As it mostly is.
+            self.bucket, self.vouching, self.late = float(steady[-1]), self.vouching + len(times), 0
+            return steady[1:]
         bucket, vouching, late, path = self.bucket, self.vouching, self.late, []
-        for own, target in zip(np.floor(times / width).tolist(), targets, strict=True):
+        for own, target in zip(owns.tolist(), targets.tolist(), strict=True):
             late = late + 1 if own < bucket else 0
             vouching += not late
             if target > bucket + JUMP or late > min(vouching + WITNESSES, MOST_VOUCHING):

@@ -10,6 +10,7 @@ from monitor.batch import Column
 REMEMBERED = 10  # Late means behind all of these.
 SET_BACK = 1000  # After this many late records in a row it is the clock that has moved.
 AHEAD = 200  # After a jump ahead, the times may come back until this many records have kept to it.
+FEW = 100  # Python goes through so many times faster than NumPy starts.
 ORDERLY = 100  # Times that the config does not name are a clock once this many in a row have kept order.
 
 
@@ -22,16 +23,24 @@ class Lateness(Struct):
     count: int = 0  # The records so far, up to AHEAD. A key's very first ones may be from the future too.
 
     def late_rows(self, times: Column, allowed: float, is_named: bool) -> list[int]:
+        if not self.ahead and len(times) <= FEW:
+            steady = self.recent[-1:] + times.tolist()
+            if max(steady) - min(steady) <= allowed and not math.isnan(sum(steady)):
+                self._note_steady(steady, len(times))
+                return []
         known = times == times
-        steady = np.concatenate((self.recent[-1:], times[known]))
-        if self.ahead or (np.abs(steady[1:] - steady[:-1]) > allowed).any():
+        series = np.concatenate((self.recent[-1:], times[known]))
+        if self.ahead or (np.abs(series[1:] - series[:-1]) > allowed).any():
             rows = zip(np.flatnonzero(known).tolist(), times[known].tolist(), strict=True)
             return [row for row, time in rows if self._is_late(time, allowed, is_named)]
-        if count := len(steady) - bool(self.recent):
-            self.recent = (self.recent[:-1] + steady[-REMEMBERED:].tolist())[-REMEMBERED:]
-            self.streak, self.orderly = 0, min(self.orderly + count, ORDERLY)
-            self.count = min(self.count + count, AHEAD)
+        if count := len(series) - bool(self.recent):
+            self._note_steady(series[-REMEMBERED:].tolist(), count)
         return []
+
+    def _note_steady(self, latest: list[float], count: int) -> None:
+        self.recent = (self.recent[:-1] + latest)[-REMEMBERED:]
+        self.streak, self.orderly = 0, min(self.orderly + count, ORDERLY)
+        self.count = min(self.count + count, AHEAD)
 
     def _is_late(self, time: float, allowed: float, is_named: bool) -> bool:
         recent = self.recent

@@ -27,8 +27,8 @@ CELLS_PER_VALUE = 8
 FREE_CELLS = 2_000_000
 
 Columns = dict[str, Column]
-Named = Iterable[tuple[str, list[Any]]]  # Each name, with its value in each record.
-Cells = tuple[list[Any], set[type]]  # A column's values, and the types among them.
+Named = Iterable[tuple[str, Any]]  # Each name, with its value in each record: a list, or an array of floats.
+Cells = tuple[Any, set[type]]  # A column's values, and the types among them.
 
 
 def dense(records: list[Record], size: int, limits: Limits) -> Columns | None:
@@ -84,7 +84,7 @@ def _dense_runs(flat: list[tuple[int, Record]]) -> Iterator[list[tuple[int, Reco
 
 def _with_types(named: Named) -> Iterator[tuple[str, Cells]]:
     for name, values in named:
-        yield name, (values, set(map(type, values)))
+        yield name, (values, {float} if isinstance(values, np.ndarray) else set(map(type, values)))
 
 
 def _values_by_name(records: list[Record]) -> Named:
@@ -149,18 +149,21 @@ def _typed(columns: Iterable[tuple[str, Cells]]) -> Columns:
     return {name: _column(name, values, types) for name, (values, types) in columns}
 
 
-def _column(name: str, values: list[Any], types: set[type]) -> Column:
+def _column(name: str, values: Any, types: set[type]) -> Column:
     if types <= TEXTUAL:
         return objects(values)
     if types <= {Instant, type(None)}:
         return np.array(values, "M8[us]" if type(None) in types else np.int64).view("M8[us]")
     if types <= NUMERIC:
         with suppress(OverflowError):
-            numbers = np.fromiter(values, float, len(values))
-            may_be_id = int in types and name.lower() not in USUAL_NAMES
-            if not (may_be_id and (np.abs(numbers) >= LARGEST_EXACT).any()):
+            numbers = values if isinstance(values, np.ndarray) else np.fromiter(values, float, len(values))
+            if not (int in types and may_be_id(name, numbers)):
                 return numbers
     return objects([value if type(value) is str else _cell(value) for value in values])
+
+
+def may_be_id(name: str, numbers: Column) -> bool:
+    return name.lower() not in USUAL_NAMES and bool((np.abs(numbers) >= LARGEST_EXACT).any())
 
 
 def _cell(value: Any) -> Any:

@@ -11,6 +11,7 @@ import msgspec
 from monitor.config import Config
 from monitor.formats import connect, telegraf
 from monitor.formats.errors import Refused, RegistryUnavailable
+from monitor.formats.flat_json import read_like
 from monitor.formats.points import Alike, Point, Record
 
 if TYPE_CHECKING:
@@ -67,7 +68,8 @@ class MessageReader:
         if not first.startswith(b"\0"):
             if type(record := parse_json(first)) is not dict or (self._format != "json" and envelope(record)):
                 raise ValueError("they need reading one by one")
-            return "json", list(map(parse_json, values))
+            is_plain = ENVELOPE_MEMBERS.isdisjoint(record) and len(record) <= self._config.limits.fields
+            return "json", (is_plain and read_like(record, values)) or list(map(parse_json, values))
         if {value[:ID_BYTES] for value in values} != {first[:ID_BYTES]}:
             raise ValueError("they need reading one by one")
         payloads = [value[ID_BYTES:] for value in values]

@@ -18,7 +18,7 @@ LONGEST_DECIMAL = 128  # Bytes. No float holds more.
 YEAR_10000 = 253_402_300_800 * 10**6
 
 Record = dict[str, Any]
-Alike = list[Any] | dict[str, list[Any]]  # Many records: one by one, or as the values of each name.
+Alike = list[Any] | dict[str, Any]  # Many records: one by one, or as the values of each name.
 
 
 class Point(Struct, gc=False):

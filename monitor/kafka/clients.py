@@ -34,6 +34,7 @@ DEFAULTS: dict[str, Any] = {
     "fetch_min_bytes": 1 << 18,
     "fetch_max_wait_ms": 100,
     "fetch_max_bytes": 8 << 20,
+    "max_partition_fetch_bytes": 8 << 20,
     "metrics_enabled": False,
     "repair_hanging_transactions": True,
 }
@@ -121,8 +122,7 @@ class Cluster:
 
     def reader(self) -> Any:
         """A consumer outside any group, which therefore commits nothing."""
-        eager = {"fetch_max_wait_ms": 20, "max_partition_fetch_bytes": self.options["fetch_max_bytes"]}
-        return self.consumer(group_id=None, group_instance_id=None, **eager)
+        return self.consumer(group_id=None, group_instance_id=None, fetch_max_wait_ms=20)
 
     @contextmanager
     def explaining(self) -> Iterator[None]:

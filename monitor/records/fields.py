@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
@@ -304,7 +305,12 @@ def _pool_label(values: list[str]) -> str:
 
 
 def labels_of(numbers: Column, others: Column | None) -> list[str | None]:
-    texts = [None] * len(numbers) if others is None else others.tolist()
+    if others is None:
+        labels = {number: label(number) for number in set(numbers[numbers == numbers].tolist())}
+        return list(map(labels.get, numbers.tolist()))
+    texts: list[Any] = others.tolist()
+    if set(map(type, texts)) == {str} and TRUTH not in texts:
+        return texts
     return list(map(_label, numbers.tolist(), texts))
 
 

@@ -2,9 +2,9 @@
 
 import fnmatch
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -23,15 +23,7 @@ T = TypeVar("T")
 
 def texts(batch: Batch, name: str) -> list[str | None]:
     """Each record's value of a field or label, as text. None if it has none."""
-    column = batch.column(name)
-    if column is None or column.ndim > 1:
-        return [None] * len(batch)
-    values = (column.astype(str) if column.dtype.kind == "M" else column).tolist()
-    try:
-        labels = {value: label(value) for value in set(values) if value == value}
-    except TypeError:  # An array stands among them.
-        return list(map(label, values))
-    return list(map(labels.get, values))
+    return _by_distinct(label, _values(batch, name))
 
 
 def record_keys(batch: Batch, config: Config) -> list[str | None]:
@@ -39,13 +31,32 @@ def record_keys(batch: Batch, config: Config) -> list[str | None]:
     names = config.records.keys
     if len(names) == 1:
         return texts(batch, names[0])
-    if not names and batch.series is None:
+    if names:
+        return _by_distinct(_joined, list(zip(*(_values(batch, name) for name in names), strict=True)))
+    if batch.series is None:
         return [ONLY_KEY] * len(batch)
-    if not names and batch.series is not None:
-        return [series.key if series else ONLY_KEY for series in batch.series.tolist()]
-    rows = list(zip(*(texts(batch, name) for name in names), strict=True))
-    keys = {row: ", ".join(part.translate(_ESCAPES) for part in row) for row in set(rows) if None not in row}
-    return list(map(keys.get, rows))
+    return [series.key if series else ONLY_KEY for series in batch.series.tolist()]
+
+
+def _values(batch: Batch, name: str) -> list[Any]:
+    column = batch.column(name)
+    if column is None or column.ndim > 1:
+        return [None] * len(batch)
+    values: list[Any] = (column.astype(str) if column.dtype.kind == "M" else column).tolist()
+    return values
+
+
+def _by_distinct(read: Callable[[Any], str | None], values: list[Any]) -> list[str | None]:
+    """Each distinct value is read once."""
+    try:
+        return list(map({value: read(value) for value in set(values)}.get, values))
+    except TypeError:  # An array stands among them.
+        return list(map(read, values))
+
+
+def _joined(values: tuple[Any, ...]) -> str | None:
+    parts = [part.translate(_ESCAPES) for part in map(label, values) if part]
+    return ", ".join(parts) if len(parts) == len(values) else None
 
 
 def key_labels(key: str, records: Records) -> dict[str, str]:

@@ -1,7 +1,10 @@
 """What one value means. The same rules serve every source, so "12.5" in a CSV file equals 12.5 in JSON."""
 
 import math
+import re
 from contextlib import suppress
+from itertools import filterfalse, repeat
+from operator import is_not
 from typing import Any
 
 import msgspec
@@ -20,6 +23,8 @@ NO_VALUE = MISSING | {"<na>", "-nan", "nat", "none", "nil", "\\n", "--", "?"}
 NO_NUMBER = NO_VALUE | {sign + word for sign in ("", "+", "-") for word in (INFINITE, "infinity")}
 SOME_DATE = "1970-01-01"
 
+# Most identifiers and messages. No number begins with a letter or a slash, or has a digit after a, b, c or f.
+_MERE_TEXT = re.compile(rf"(?=\S.{{4,{LONGEST_TEXT - 2}}}\S\Z)(?:[A-Za-z/]|[^[].*?[abcf]\d)", re.DOTALL)
 _parse_numbers = msgspec.json.Decoder(list[float | None]).decode
 
 
@@ -47,6 +52,8 @@ def split(column: Column, mark: Mark | None = None) -> tuple[Column, Column | No
     if column.dtype != object:
         return column, None
     values = column.tolist()
+    if set(map(type, values)) <= {str, type(None)}:
+        return _split_texts(column, values, mark)
     meanings = {text: meaning(text, mark) for text in {value for value in values if type(value) is str}}
     pairs = [meanings[value] if type(value) is str else _typed(value) for value in values]
     numbers, others = zip(*pairs, strict=True) if pairs else ((), ())
@@ -54,8 +61,23 @@ def split(column: Column, mark: Mark | None = None) -> tuple[Column, Column | No
     return np.array(numbers, float), objects(others) if has_others else None
 
 
+def _split_texts(column: Column, texts: list[str | None], mark: Mark | None) -> tuple[Column, Column | None]:
+    """The same, quickly, for a column of text alone."""
+    distinct = {text for text in set(texts) if text is not None}
+    meanings = {text: meaning(text, mark) for text in filterfalse(_MERE_TEXT.match, distinct)}
+    numbers: dict[Any, float] = {text: number for text, (number, _) in meanings.items() if number == number}
+    others: dict[Any, Any] = {text: other for text, (_, other) in meanings.items() if other is not text}
+    has_others = len(others) < len(distinct) or any(other is not None for other in others.values())
+    if has_others and others:
+        column = np.fromiter(map(others.get, texts, texts), object, len(texts))
+    found = map(numbers.get, texts, repeat(math.nan))
+    return np.fromiter(found, float, len(texts)) if numbers else np.full(
+        len(texts), np.nan
+    ), column if has_others else None
+
+
 def present(others: Column) -> Column:
-    return np.array([value is not None for value in others.tolist()], bool)
+    return np.fromiter(map(is_not, others.tolist(), repeat(None)), bool, len(others))
 
 
 def meaning(text: str, mark: Mark | None) -> tuple[float, str | Column | None]:

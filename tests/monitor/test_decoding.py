@@ -8,6 +8,7 @@ from monitor.errors import InputError
 from monitor.formats import Decoder
 from monitor.records import check_names, record_keys, record_times, time_field
 from monitor.records.times import wall_clock
+from tests.monitor.decoded import read
 from tests.monitor.streams import START, batch, configure, messages
 
 GOOD = {"k": "a", "x": 1.5}
@@ -120,3 +121,19 @@ def test_decoding_leaves_no_cycle_to_hold_its_values():
         assert gc.collect() == 0
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"a": 2**60 + 1, "b": "x", "c": {"d": 1}},
+        {"a": True, "b": 3, "c": None},
+        {"a": None, "b": [1, 2], "c": {"e": "y"}},
+        {"a": "7 ms", "b": "x", "c": 1},
+        {"a": 1, "b": "x"},
+        {"a": 1, "b": "x", "c": {"d": 1}, "f": 0},
+    ],
+)
+def test_a_message_reads_the_same_among_others_as_alone(odd):
+    usual = {"a": 1.5, "b": "text", "c": {"d": 2}}
+    assert read([usual, odd, usual]) == read([usual]) + read([odd]) + read([usual])

@@ -4,10 +4,13 @@ import json
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from monitor import files
-from monitor.batch import join
+from monitor.batch import join, objects
 from monitor.records import record_times, whole
+from monitor.records.values import meaning, split
 from tests.monitor.streams import START, batch, configure, rows, run
 
 NUMBERS = {
@@ -84,3 +87,14 @@ def test_labels_that_look_like_amounts_stay_labels():
     engine, _ = run(rows(net=["4G", "5G"] * 100, kind=["2xx", "5xx"] * 100))
     fields = engine.trackers["all"].schema.fields
     assert [list(field.labels) for field in fields] == [["2xx", "5xx"], ["4G", "5G"]]
+
+
+@settings(derandomize=True, deadline=None)
+@given(
+    st.lists(st.none() | st.text("01abefdhms-.,$/[] ", max_size=9) | st.sampled_from(["false", "x" * 101]))
+)
+def test_a_column_of_text_is_read_as_each_of_its_values(texts):
+    numbers, others = split(objects(texts))
+    expected = [(np.nan, None) if text is None else meaning(text, None) for text in texts]
+    found = zip(numbers, [None] * len(texts) if others is None else others, strict=True)
+    np.testing.assert_equal(list(found), expected)

@@ -277,3 +277,11 @@ def test_a_chosen_format_refuses_the_others(registry):
     decoder = Decoder(configure(schema_registry__url=registry.url, records__format="avro"))
     batches, [rejection] = decoder.decode(messages, range(2), "t")
     assert (rows_of(batches), rejection.detail) == ([{"ms": 1}], "this is json, and records.format is avro")
+
+
+def test_an_avro_record_that_runs_into_the_next_is_refused_alone(registry):
+    write = payloads.avro(registry.url, "t", record_schema("Pair", a="double", b="double"))
+    good = write({"a": 1.0, "b": 2.0})
+    decoder = Decoder(configure(schema_registry__url=registry.url))
+    batches, rejections = decoder.decode([good, good[:-8], good + good[-8:], good], range(4), "t")
+    assert (rows_of(batches), [each.position for each in rejections]) == ([{"a": 1, "b": 2}] * 2, [1, 2])

@@ -1,28 +1,50 @@
 """Writes ready-made record batches, many times faster than KafkaProducer, so that load costs little CPU."""
 
+import struct
 import time
 from collections import defaultdict
+from functools import cache
 
+import crc32c
 from kafka.net.compat import KafkaNetClient
 from kafka.protocol.producer import ProduceRequest
-from kafka.record.memory_records import MemoryRecordsBuilder
+from kafka.record.util import encode_varint
 
 BATCH_BYTES = 500_000
 
 
 def pack(messages):
     """(partition, value) pairs as (partition, batch) pairs."""
-    builders, now = defaultdict(list), int(time.time() * 1000)
+    values, batches = defaultdict(list), []
     for partition, value in messages:
-        if not builders[partition] or builders[partition][-1].append(now, None, value) is None:
-            builders[partition].append(MemoryRecordsBuilder(2, 0, BATCH_BYTES))
-            builders[partition][-1].append(now, None, value)
-    batches = []
-    for partition, each in builders.items():
-        for builder in each:
-            builder.close()
-            batches.append((partition, bytes(builder.buffer())))
+        values[partition].append(value)
+    for partition, own in values.items():
+        records, size = [], 0
+        for value in own:
+            records.append(
+                _prefix(len(records), -1 if value is None else len(value)) + (value or b"") + b"\0"
+            )
+            if (size := size + len(records[-1])) > BATCH_BYTES:
+                batches.append((partition, _batch(records)))
+                records, size = [], 0
+        batches += [(partition, _batch(records))] if records else []
     return batches
+
+
+@cache
+def _prefix(place, size):
+    """What comes before the value, in a record that has no key."""
+    prefix, length = bytearray(2), bytearray()
+    for number in place, -1, size:
+        encode_varint(number, prefix.append)
+    encode_varint(len(prefix) + max(size, 0) + 1, length.append)
+    return bytes(length + prefix)
+
+
+def _batch(records):
+    now, count = int(time.time() * 1000), len(records)
+    checked = struct.pack(">hiqqqhii", 0, count - 1, now, now, -1, -1, -1, count) + b"".join(records)
+    return struct.pack(">qiibI", 0, len(checked) + 9, -1, 2, crc32c.crc32c(checked)) + checked
 
 
 class Firehose:
