@@ -50,13 +50,12 @@ def field_evidence(scores: Array, split: int, gappy: Array) -> Floats:
     columns = len(scores) - len(gappy)
     evidence = np.zeros((columns, len(ASPECTS)))
     evidence[gappy, 0] = [_difference(flag, split) for flag in scores[columns:]]
-    unit = standardised(scores[:columns])
-    inherited = np.array([_autocorrelation_times(values, split) for values in unit]) ** INHERITED
-    evidence[:, 1:4] = [
-        _own_evidence(values, split, least) for values, least in zip(unit, inherited, strict=True)
-    ]
+    inherited = np.empty((columns, 2))
+    for column, unit in enumerate(map(standardised, scores[:columns])):
+        inherited[column] = _autocorrelation_times(unit, split) ** INHERITED
+        evidence[column, 1:4] = _own_evidence(unit, split, inherited[column])
     if columns > 1:
-        before, after = standardised(unit[:, :split]), standardised(unit[:, split:])
+        before, after = standardised(scores[:columns, :split]), standardised(scores[:columns, split:])
         moved = np.abs(before @ before.T / split - after @ after.T / after.shape[1]) - 9 * np.eye(columns)
         for column, partner in enumerate(moved.argmax(axis=1)):
             products = np.concatenate([side[column] * side[partner] for side in (before, after)])
@@ -81,8 +80,8 @@ def explain(before: Floats, after: Floats, evidence: Floats) -> tuple[FieldChang
 
 def _own_evidence(unit: Array, split: int, least_taus: Floats) -> Floats:
     """Of level, spread and shape. A change of level moves every feature, and one of spread the last two."""
-    features = np.array([unit, spread_feature(unit), *shape_features(unit)])
-    shifts = np.abs(features[:, :split].mean(axis=1) - features.mean(axis=1)) / (features.std(axis=1) + 1e-4)
+    features = [unit, spread_feature(unit), *shape_features(unit)]
+    shifts = np.array([abs(each[:split].mean() - each.mean()) / (each.std() + 1e-4) for each in features])
     subtlest = 0 if shifts[0] == shifts.max() else 1 if shifts[1] >= PLAINER * shifts.max() else 2
     evidence = np.zeros(3)
     for feature, aspect in zip(features, np.minimum([0, 1, 2, 2], subtlest), strict=True):

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import groupby
 
-from monitor.batch import Batch
+from monitor.batch import Batch, join
 from monitor.config import Config
 from monitor.engine import Driver, Key, Outcome, Tracker
 from monitor.engine.tracker import WARM_UP
@@ -15,9 +16,10 @@ from monitor.files import Listener
 from monitor.records.table import Table
 from monitor.report.recording import Finding, Recording
 
-ROWS_WORTH_A_THREAD = 32  # With fewer to a key, the work is mostly Python's, which threads only slow down.
+ROWS_WORTH_A_THREAD = 500  # With fewer to a key, the work is mostly Python's, which threads only slow down.
 FINEST_TRACE, TRACE_SAMPLES = 4, 6000  # Rows between samples of the statistics; samples before that grows.
 LONGEST_SLICE = 4096
+ROWS_PER_KEY, MOST_CELLS = 50, 4_000_000  # In one batch.
 
 
 class Replay:
@@ -40,7 +42,7 @@ class Replay:
         cores = usable_cores()
         with ThreadPoolExecutor(cores) as pool:
             spread = partial(_spread, pool, cores)
-            for batch in batches:
+            for batch in self._joined(batches):
                 self._unit = "line" if batch.partition is None else f"partition {batch.partition}, offset"
                 for part in self._sliced(batch) if self._recording else [batch]:
                     yield from self._account(*self._driver.process(part, map=spread))
@@ -76,6 +78,18 @@ class Replay:
         self._findings[key.name] = Finding(
             key.name, rows, kinds, events, untested, self._recording, key.monitor, gap
         )
+
+    def _joined(self, batches: Iterable[Batch]) -> Iterator[Batch]:
+        """Visiting a key costs as much as ten of its records, so many keys get larger batches."""
+        for _, alike in groupby(batches, lambda batch: (batch.origin, batch.columns.keys())):
+            parts: list[Batch] = []
+            for batch in alike:
+                parts.append(batch)
+                rows = sum(map(len, parts))
+                if rows >= ROWS_PER_KEY * len(self._engine.keys) or rows * len(batch.columns) > MOST_CELLS:
+                    yield join(parts)
+                    parts = []
+            yield from [join(parts)] if parts else []
 
     def _sliced(self, batch: Batch) -> Iterator[Batch]:
         """The batch in slices, between which the statistics are sampled. Slicing changes no event."""
@@ -131,13 +145,3 @@ def _spread(
             feed(tracker, table)
 
     return pool.map(share, range(cores))
-
-
-def read_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Read the next batch while this one is watched."""
-    with ThreadPoolExecutor(1) as reader:
-        batch = next(batches, None)
-        while batch is not None:
-            upcoming = reader.submit(next, batches, None)
-            yield batch
-            batch = upcoming.result()

@@ -8,7 +8,8 @@ from monitor import files
 from monitor.cli.job import Job
 from monitor.cli.terminal import progress, show
 from monitor.engine.watch import mean_gap
-from monitor.replay import Replay, read_ahead
+from monitor.files.streams import STDIN, read_ahead
+from monitor.replay import Replay
 from monitor.report.recording import Finding
 
 
@@ -17,7 +18,7 @@ def replay(job: Job) -> bool:
     with job.cleanup:
         with job.messages, job.reading() as listener:
             batches = job.batches(listener)
-            if job.paths and "-" not in job.paths:  # Ctrl-C cannot end a thread's wait on a pipe.
+            if job.paths and STDIN not in job.paths:
                 batches = read_ahead(batches)
             first = list(islice(batches, 1))
             names = [name for batch in first for name in batch.columns]

@@ -139,9 +139,9 @@ class Buckets:
     def feed(self, batch: Batch) -> Iterator[Row]:
         """The observations of the buckets that these records close."""
         table, keys, bounds, order, rejections = group(batch, self._config)
-        self._rejections += rejections
+        self._rejections += rejections.values()
         self._records.update(dict(zip(keys, np.diff(bounds).tolist(), strict=True)))
-        self._records.update(rejection.key for rejection in rejections if rejection.key)
+        self._records.update(each.key for each in rejections.values() if each.key)
         if not len(table):
             return
         arrival = np.argsort(order)  # From here on, the rows are in the order in which they came.

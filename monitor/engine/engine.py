@@ -135,17 +135,15 @@ class Engine:
             if number:
                 sweeper.count += 1
                 self._roster.sweep(sweeper.count, int(batch.positions[start]))
-            if sweeps and start < end:
-                self._route(part := batch.take(slice(start, end)), group(part, config), now, map)
-        if not sweeps:
-            self._route(batch, grouped, now, map)
+            if start < end:
+                self._route(batch.take(slice(start, end)), grouped.between(batch, start, end), now, map)
 
     def _route(self, batch: Batch, grouped: Grouped, now: float | None, map: Map) -> None:
         table, names, bounds, order, rejections = grouped
         context, tick = self._context, next(_ticks)
         table.numbers[:, POSITION] += context.enter(batch)
-        context.outcome.rejections += rejections
-        context.outcome.records.update(rejection.key for rejection in rejections if rejection.key)
+        context.outcome.rejections += rejections.values()
+        context.outcome.records.update(each.key for each in rejections.values() if each.key)
         context.outcome.keys += names
         keys, spans = [], []
         for name, start, end in zip(names, bounds, bounds[1:], strict=False):

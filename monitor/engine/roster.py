@@ -51,9 +51,9 @@ class Roster:
             size = BYTES_PER_KEY
         self._resize(key, size)
 
-    def admit(self, newcomer: Tracker) -> bool:
+    def admit(self, newcomer: Tracker, memory: int) -> bool:
         """At a limit, a key is watched only in place of those that were silent all through its warm-up."""
-        rosters, size = self._rosters(), BYTES_PER_KEY + newcomer.memory()
+        rosters, size = self._rosters(), BYTES_PER_KEY + memory
         count = sum(roster.watched for roster in rosters) + 1 - self._limits.keys
         excess = (
             sum(roster.size - roster._young_size for roster in rosters) + size - WATCHED_SHARE * self._memory

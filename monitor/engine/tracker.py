@@ -30,7 +30,9 @@ class Tracker:
         *("admit", "born", "seen"),
     )
 
-    def __init__(self, key: str, context: Context, admit: Callable[["Tracker"], bool], tick: int) -> None:
+    def __init__(
+        self, key: str, context: Context, admit: Callable[["Tracker", int], bool], tick: int
+    ) -> None:
         self.key, self.context, self.admit = key, context, admit
         self.schema = NO_FIELDS
         self.held: Held | None = self.first_hold()
@@ -67,9 +69,10 @@ class Tracker:
     def columns(self) -> int:
         return self.likely_schema().width
 
-    def memory(self) -> int:
+    def memory(self, schema: Schema | None = None) -> int:
         """About how many bytes the key takes once it is watched."""
-        return expected_memory(self.context.config.detection, self.columns, self.gap() is not None)
+        width = (schema or self.likely_schema()).width
+        return expected_memory(self.context.config.detection, width, self.gap() is not None)
 
     def gap(self) -> float | None:
         """The mean number of seconds between records."""
@@ -148,7 +151,7 @@ class Tracker:
         """Infer the new fields, and watch the held rows."""
         rows = held.table()
         schema = self._grown(rows)
-        if not self.watch and schema.width and not self.admit(self):
+        if not self.watch and schema.width and not self.admit(self, self.memory(schema)):
             for place in rows.numbers[:, POSITION]:
                 self.context.reject(
                     place, "too_many_keys", "limits.keys or limits.memory is reached", self.key

@@ -19,7 +19,7 @@ from monitor.files.documents import is_document, read_document
 from monitor.files.jsonlines import has_messages, read_lines, read_numbered
 from monitor.files.options import Dialect, Listener
 from monitor.files.ordering import oldest_first
-from monitor.files.streams import Lines, name_of, open_bytes
+from monitor.files.streams import STDIN, Lines, name_of, open_bytes, read_ahead
 from monitor.files.tables import Converter, Draft
 from monitor.formats import Decoder, Totals, increments
 from monitor.formats.decoder import named_paths
@@ -35,7 +35,8 @@ def read(
     A column is given the spelling that it has in the config or in `names`, if only its case differs.
     """
     files = _Files(config, dialect, listener, names)
-    tables = (table for path in paths for table in files.tables(path))
+    tables: Iterator[Draft] = (table for path in paths for table in files.tables(path))
+    tables = tables if STDIN in paths else read_ahead(tables)
     batches = _subtracted(
         oldest_first(Converter(config, dialect, listener).batches(tables), config, listener)
     )

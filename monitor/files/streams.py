@@ -11,13 +11,16 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, TypeVar
 
 import pyarrow as pa
 
 from monitor.errors import InputError
+
+T = TypeVar("T")
 
 STDIN = "-"
 BLOCK_SIZE = 1 << 21  # Large enough to hide the cost of a batch, small enough to overlap with detection.
@@ -140,3 +143,13 @@ class Lines:
             line = self.number + block.count("\n")
             raise InputError(f"{self.origin}, line {line}: longer than the limit of {MAX_LINE >> 20} MiB")
         return block
+
+
+def read_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Makes the next item in another thread, while this one is used. Ctrl-C cannot end its wait on a pipe."""
+    with ThreadPoolExecutor(1) as reader:
+        item = next(items, None)
+        while item is not None:
+            upcoming = reader.submit(next, items, None)
+            yield item
+            item = upcoming.result()

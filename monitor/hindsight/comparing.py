@@ -90,7 +90,12 @@ def _obstacle(a: Input, b: Input, key: str, schema: Schema) -> str | None:
 
 
 def _compare_key(a: Input, b: Input, key: str, schema: Schema, alpha: float, keys: int) -> KeyDifference:
-    before, after, detection = a.encode(key, schema), b.encode(key, schema), a.config.detection
+    # A field that one side lacks is a difference, even where there are too few rows to call it significant.
+    (gone, new), detection = whole.lacking(a.tables[key], b.tables[key], schema), a.config.detection
+    before = a.encode(key, schema)
+    a.release(key)
+    after = b.encode(key, schema)
+    b.release(key)
     try:
         found = compare(
             before, after, alpha=alpha / keys, min_effect=detection.min_effect, ordered=True, rng=SEED
@@ -99,8 +104,6 @@ def _compare_key(a: Input, b: Input, key: str, schema: Schema, alpha: float, key
         raise InputError(f"{a.origin} and {b.origin}: {error}") from None
     as_read = np.argsort(np.argsort(b.batch_rows(key))).tolist() if found.reject else []
     shifts = with_novelty(b.shifts(key, found.fields, schema, len(after) - 1), schema, before, after, as_read)
-    # A field that one side lacks is a difference, even where there are too few rows to call it significant.
-    gone, new = whole.lacking(a.tables[key], b.tables[key], schema)
     told = {shift.name for shift in shifts}
     shifts += tuple(
         FieldShift(

@@ -58,6 +58,10 @@ class Input:
             self._listener.problem("with an unreadable value", f"{origin}, line {position}", detail)
         return whole.rows(self.tables[key], schema)
 
+    def release(self, key: str) -> None:
+        """Frees the values of a key that has been encoded."""
+        self.tables[key] = self.tables[key].only([])
+
     def batch_rows(self, key: str) -> Column:
         return self.tables[key].numbers[:, POSITION].astype(int)
 

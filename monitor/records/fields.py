@@ -123,7 +123,8 @@ class Scalar(Field):
         """In the field's unit, and NaN where they are missing or unreadable."""
         if others is None:
             return numbers
-        values: Column = numbers / np.array([self._divisor(other) for other in others.tolist()])
+        values, rows = numbers.copy(), np.flatnonzero(numbers == numbers)
+        values[rows] /= [self._divisor(other) for other in others[rows].tolist()]
         return values
 
     def encode(self, numbers: Column, others: Column | None, index: int, window: int) -> Column:

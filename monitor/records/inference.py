@@ -159,10 +159,11 @@ def _field(name: str, values: Column, others: Column | None, times: Column, conf
         return _text(name, words, labels_of(values, others), config)
     if not unit and _is_time(name, words, numbers, times[is_number]):
         return Ignored(name, "timestamp")
-    distinct = set(numbers.tolist())
-    strict = bool(distinct - {0, 1} and texts.count(TRUTH) < (1 - MOST) * len(numbers))
+    zeros, ones = np.count_nonzero(numbers == 0), np.count_nonzero(numbers == 1)
+    is_binary = zeros + ones == len(numbers)
+    strict = bool(not is_binary and texts.count(TRUTH) < (1 - MOST) * len(numbers))
     if not _is_counter(words, numbers):
-        return Number(name, strict, unit or "", flag=distinct == {0, 1} and not unit)
+        return Number(name, strict, unit or "", flag=bool(is_binary and zeros and ones and not unit))
     is_row_number = (np.diff(numbers) == 1).all() and not TOTAL.search(words)
     if is_row_number and name not in config.records.fields:
         return Ignored(name, "row number")
@@ -194,11 +195,13 @@ def _vector(name: str, sizes: list[int], chosen: bool, config: Config) -> AnyFie
 
 def _is_quantity(numbers: Column, rest: list[Any], words: str) -> bool:
     """Whether the numbers measure something, so that the rest are bad values. Codes mix with words."""
-    distinct = set(numbers.tolist())
+    if not rest and not CODE.search(words):
+        return True
+    distinct = np.unique(numbers)
     is_varied = len(distinct) > MANY
     if CODE.search(words) and not is_varied:
         return False
-    has_fractions = sum(not number.is_integer() for number in distinct) >= FEWEST_FRACTIONS
+    has_fractions = np.count_nonzero(distinct % 1) >= FEWEST_FRACTIONS
     # Whole numbers among many different texts are part numbers or postal codes.
     has_few_texts = len({value for value in rest if type(value) is str}) <= FEW
     share = len(numbers) / (len(numbers) + len(rest))

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,7 +42,7 @@ class Table:
 
     def filled(self, places: Column) -> Column:
         """Whether each row has a value, for the names at `places`."""
-        filled: Column = ~np.isnan(self.numbers[:, FIRST_FIELD + places])
+        filled: Column = ~np.isnan(self.numbers)[:, FIRST_FIELD + places]
         for at, place in enumerate(places.tolist() if self.others else ()):
             if (others := self.others.get(self.names[place])) is not None:
                 filled[:, at] |= present(others)
@@ -57,10 +58,15 @@ class Table:
 
     def narrowed(self) -> "Table":
         """Without the names that have no value."""
-        places = np.flatnonzero(self.filled(np.arange(len(self.names))).any(axis=0))
-        names = tuple(self.names[place] for place in places)
+        has_values = self.filled(np.arange(len(self.names))).any(axis=0)
+        return self.only(list(compress(self.names, np.ravel(has_values))))
+
+    def only(self, names: Sequence[str]) -> "Table":
+        places = {name: place for place, name in enumerate(self.names, FIRST_FIELD)}
         others = {name: self.others[name] for name in names if name in self.others}
-        return Table(names, self.numbers[:, [*range(FIRST_FIELD), *(FIRST_FIELD + places)]], others)
+        return Table(
+            tuple(names), self.numbers[:, [*range(FIRST_FIELD), *(places[name] for name in names)]], others
+        )
 
 
 def join(tables: Sequence[Table]) -> Table:
@@ -82,7 +88,21 @@ class Grouped(NamedTuple):
     keys: list[str]
     bounds: list[int]  # The rows of keys[i] are bounds[i]:bounds[i + 1].
     order: Column  # Each row's place in the batch.
-    rejections: list[Rejection]
+    rejections: dict[int, Rejection]  # By their places in the batch.
+
+    def between(self, batch: Batch, start: int, end: int) -> "Grouped":
+        """Of those rows of the batch alone."""
+        if end - start == len(batch):
+            return self
+        kept = (self.order >= start) & (self.order < end)
+        counts = np.diff(np.append(0, kept.cumsum())[self.bounds])
+        keys = [key for key, count in zip(self.keys, counts.tolist(), strict=True) if count]
+        rejections = {row - start: each for row, each in self.rejections.items() if start <= row < end}
+        return Grouped(self.table[kept], keys, _bounds(counts), self.order[kept] - start, rejections)
+
+
+def _bounds(counts: Column) -> list[int]:
+    return [0, *counts[counts > 0].cumsum().tolist()]
 
 
 def group(batch: Batch, config: Config) -> Grouped:
@@ -92,33 +112,34 @@ def group(batch: Batch, config: Config) -> Grouped:
     rows = np.zeros(len(keys), np.min_scalar_type(len(codes)))
     if len(codes) > 1:
         rows[:] = np.fromiter(map(codes.__getitem__, keys), rows.dtype, len(keys))
-    usable, rejections = np.ones(len(batch), bool), []
+    usable, rejections = np.ones(len(batch), bool), {}
     for faulty, reason, detail in _faults(batch, table, rows, codes, config):
         for row in np.flatnonzero(faulty & usable).tolist():
             key = keys[row] if reason == "missing_time" else None
-            rejections.append(Rejection(int(batch.positions[row]), reason, detail, batch.origin, key))
+            rejections[row] = Rejection(int(batch.positions[row]), reason, detail, batch.origin, key)
         usable &= ~faulty
     order = np.argsort(rows, kind="stable")
     order = order[usable[order]]
     counts = np.bincount(rows[order], minlength=len(codes))
     found = [key for key, count in zip(codes, counts.tolist(), strict=True) if count and key]
-    return Grouped(table[order], found, [0, *counts[counts > 0].cumsum().tolist()], order, rejections)
+    is_as_it_came = len(codes) == 1 and not rejections
+    return Grouped(table if is_as_it_came else table[order], found, _bounds(counts), order, rejections)
 
 
 def _table(batch: Batch, config: Config) -> Table:
     names = selected(batch.columns, config.records)
-    numbers, others = np.empty((FIRST_FIELD + len(names), len(batch))), {}
+    numbers, others = np.empty((len(batch), FIRST_FIELD + len(names))).T, {}  # Filled by column, read by row.
     numbers[POSITION], numbers[BLANK] = batch.positions, np.nan
     numbers[TIME], numbers[OWN_TIME] = both_times(batch, config)
     for place, name in enumerate(names, FIRST_FIELD):
         numbers[place], rest = split(batch.columns[name], config.records.decimal)
         if rest is not None:
             others[name] = rest
-    for place in np.flatnonzero(np.isinf(numbers).any(axis=1)).tolist():
+    for place in np.unique(np.flatnonzero(np.isinf(numbers.T)) % len(numbers)).tolist():
         rows, name = np.isinf(numbers[place]), names[place - FIRST_FIELD]
         numbers[place, rows] = np.nan
         others.setdefault(name, np.full(len(batch), None))[rows] = INFINITE
-    return Table(tuple(names), np.ascontiguousarray(numbers.T), others)
+    return Table(tuple(names), numbers.T, others)
 
 
 def _faults(

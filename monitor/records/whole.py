@@ -9,7 +9,7 @@ import numpy as np
 
 from monitor.batch import Batch, Column, Rejection
 from monitor.config import Config
-from monitor.records.fields import AnyField, Category, Counter, Ignored, Scalar, labels_of
+from monitor.records.fields import AnyField, Category, Counter, Ignored, Map, Number, Scalar, labels_of
 from monitor.records.growth import extend
 from monitor.records.inference import TOTAL, words_of
 from monitor.records.order import is_disordered, time_order
@@ -31,7 +31,7 @@ class Unreadable(NamedTuple):
 
 def by_key(batch: Batch, config: Config) -> tuple[dict[str, Table], list[Rejection]]:
     table, keys, bounds, _, rejections = group(batch, config)
-    return {key: table[bounds[at] : bounds[at + 1]] for at, key in enumerate(keys)}, rejections
+    return {key: table[bounds[at] : bounds[at + 1]] for at, key in enumerate(keys)}, list(rejections.values())
 
 
 def samples(batch: Batch, config: Config) -> tuple[dict[str, Table], list[Rejection]]:
@@ -60,11 +60,19 @@ def shared_schema(first: Table, second: Table, config: Config) -> Schema:
     """Kinds are told from both tables, so that a category is known whichever side has it."""
     # An identifier may repeat in the other table, and a row number or a total may start again there.
     one, other = ({name: list(own) for name, own in _by_name(schema_of(t, config))} for t in (first, second))
-    fields: list[AnyField] = []
-    for name, shared in _by_name(schema_of(join([first, second]), config)):
+    has_maps = any(isinstance(own[0], Map) for side in (one, other) for own in side.values())
+    plain = {
+        name for name, own in one.items() if own == other.get(name) and isinstance(own[0], Number | Ignored)
+    }
+    settled = {
+        name: one[name] for name in ([] if has_maps else plain)
+    }  # Joining these would only take memory.
+    rest = [[name for name in table.names if name not in settled] for table in (first, second)]
+    joined = schema_of(join([first.only(rest[0]), second.only(rest[1])]), config) if any(rest) else Schema()
+    for name, shared in _by_name(joined):
         kinds = {type(side[name][0]) if name in side else None for side in (one, other)}
-        fields += one[name] if kinds in ({Ignored}, {Counter}) else shared
-    return Schema(fields)
+        settled[name] = one[name] if kinds in ({Ignored}, {Counter}) else list(shared)
+    return Schema(field for name in (settled if has_maps else sorted(settled)) for field in settled[name])
 
 
 def lacking(first: Table, second: Table, schema: Schema) -> tuple[list[str], list[str]]:
