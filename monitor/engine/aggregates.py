@@ -92,7 +92,8 @@ def _cells(name: str, kind: Kind, numbers: Column, others: Column | None, lent: 
     if len(values) and kind.kind == "flag":
         cells[f"{name}="] = float(values.mean())
     elif len(values):
-        ranks = [0.5 * (len(values) - 1), 0.95 * (len(values) - 1)]
+        # Hyndman and Fan's median-unbiased quantiles, which depend least on the number of records.
+        ranks = [(len(values) + 1 / 3) * share - 2 / 3 for share in (0.5, 0.95)]
         cells[f"{name}.p50"], cells[f"{name}.p95"] = np.interp(ranks, np.arange(len(values)), values).tolist()
     return cells
 
@@ -145,26 +146,30 @@ def _is_emptiness(shift: FieldShift) -> bool:
 
 def is_echo(event: Event, earlier: Event | None) -> bool:
     """Whether it only says what follows from a change in the count that has just been told."""
-    if not (earlier and earlier.fields and earlier.fields[0].name == COUNT and event.fields):
+    told = (
+        next((shift for shift in leading(earlier.fields) if shift.name == COUNT), None) if earlier else None
+    )
+    if not (earlier and told and event.fields):
         return False
-    news, told = [shift for shift in leading(event.fields) if shift.measure != "missing"], earlier.fields[0]
-    if not news:
-        return event.change_index - earlier.change_index < ECHO and any(map(_is_emptiness, event.fields))
     is_same = event.change_interval[0] <= earlier.change_interval[1]
     is_near = event.change_index - earlier.change_index < ECHO
-
-    fewest = max(min(told.before, told.after), 1)
+    news = [shift for shift in leading(event.fields) if shift.measure != "missing"]
+    if not news:
+        return is_near and any(map(_is_emptiness, event.fields))
+    fewest, has_risen = max(min(told.before, told.after), 1), told.after > told.before
 
     def follows(shift: FieldShift) -> bool:
         """With few records a bucket's figures are noisy, its high quantile low, and its shares coarse."""
-        is_along = is_same and (shift.after > shift.before) == (told.after > told.before)
+        is_along = (shift.after > shift.before) == has_risen
         if shift.name == COUNT:
-            return is_along
+            return is_along and is_same
         if shift.aspect != "level":
             return is_same or is_near
         if "=" in shift.name:
             return is_same and shift.measure == "median" and abs(shift.after - shift.before) < 1 / fewest
-        return is_along and shift.name.endswith(".p95") and fewest < FEW_FOR_P95
+        # Noisy buckets date a fall badly. A later rise is news: it is what an overload looks like.
+        is_timely = is_same or (is_near and not has_risen)
+        return is_along and is_timely and shift.name.endswith(".p95") and fewest < FEW_FOR_P95
 
     return all(map(follows, news))
 

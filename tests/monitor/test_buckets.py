@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from monitor.engine import SHARED, Engine
+from monitor.engine.aggregates import is_echo
 from monitor.engine.shaping import Shaper, shape
+from monitor.events import FieldShift
 from tests.monitor.streams import START, batch, configure, feed, rows, run
 
 CONFIG = configure(records__key="route", records__bucket="10s")
@@ -51,7 +54,7 @@ def test_a_bucket_holds_what_a_plain_count_gives_and_the_half_filled_ones_are_le
         own = [r for r in records if r["route"] == route and 0 <= r["ts"] - START - second < 10]
         assert cells["count"] == len(own)
         assert [cells["ms.p50"], cells["ms.p95"]] == pytest.approx(
-            np.quantile([r["ms"] for r in own], [0.5, 0.95])
+            np.quantile([r["ms"] for r in own], [0.5, 0.95], method="median_unbiased")
         )
         assert cells["status=404"] == pytest.approx(np.mean([r["status"] == 404 for r in own]))
         assert cells["cached="] == pytest.approx(np.mean([r["cached"] for r in own]))
@@ -176,3 +179,16 @@ def test_a_change_in_traffic_is_told_once_and_hides_no_later_change_in_latency(b
     led = {route: [event.fields[0].name for event in events if event.key == route] for route in routes}
     assert led.pop("/a")[:2] == ["count", "ms.p50"]
     assert led == {"/b": ["count"], "/c": ["count"], "/d": ["count"]}
+
+
+@pytest.mark.parametrize(
+    ("count", "p95", "index", "echoes"),
+    [(5, 70, 330, True), (5, 120, 330, False), (5, 70, 500, False), (90, 120, 330, False)],
+)
+def test_only_a_fall_of_the_high_quantile_echoes_a_fall_in_traffic(incident, count, p95, index, echoes):
+    def event(index, **moves):
+        fields = tuple(FieldShift(name, 0.5, *move, "level", "median") for name, move in moves.items())
+        return replace(incident[-1][0], change_index=index, change_interval=(index, index), fields=fields)
+
+    told = event(320, **{"ms.p50": (54, 75), "count": (25, count)})
+    assert is_echo(event(index, **{"ms.p95": (85, p95)}), told) == echoes
