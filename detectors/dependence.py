@@ -7,7 +7,7 @@ from detectors.compiled import Array, compiled, subroutine
 BLOCK = 4  # Each coarser view of a series sums this many values of the last.
 FEWEST_BLOCKS = 12
 GATE = 2.0  # Standard errors by which a coarser view must disagree before it is believed,
-DOUBT = 0.5  # and once neighbours have shown that the series is dependent.
+LOWERED_GATE = 0.5  # and once neighbours have shown that the series is dependent.
 BIAS = 6.0  # Fitting two levels lowers an autocorrelation ρ of n values by about BIAS·ρ/n.
 COARSE_CAUTION = 0.7  # Taking the largest of several coarse views is cautious already.
 
@@ -23,7 +23,7 @@ def inflation(residuals: Array) -> float:
     if variance == 0:
         return 1.0
     sums = residuals
-    gate = GATE if longrun < variance * (1 + 2 * GATE / np.sqrt(len(sums))) else DOUBT
+    gate = GATE if longrun < variance * (1 + 2 * GATE / np.sqrt(len(sums))) else LOWERED_GATE
     while len(sums) >= BLOCK * FEWEST_BLOCKS:
         coarser = np.empty(len(sums) // BLOCK, residuals.dtype)
         for i in range(len(coarser)):

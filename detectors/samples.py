@@ -17,17 +17,6 @@ SPARSE = 0.5
 SORTED_ROWS = 10  # Fewer values fall in order by chance, even more so if they wander.
 
 
-class TooShort(ValueError):
-    """The argument of this `name` has too few rows."""
-
-    def __init__(self, name: str, rows: int, needed: int) -> None:
-        super().__init__(name, rows, needed)
-        self.name, self.complaint = name, f"too short to test: it has {rows} rows and needs {needed}"
-
-    def __str__(self) -> str:
-        return f"{self.name} is {self.complaint}"
-
-
 def as_rows(data: Data, name: str, *, at_least: int, gaps: bool = False) -> Floats:
     """`data` as a matrix with one observation per row. With `gaps`, what is not finite is missing."""
     rows = Reader().read_all(data)[0].rows
@@ -36,7 +25,7 @@ def as_rows(data: Data, name: str, *, at_least: int, gaps: bool = False) -> Floa
     if rows.ndim != 2 or not rows.shape[1]:
         raise ValueError(f"{name} must be a vector, or a matrix of one observation per row, not {rows.shape}")
     if len(rows) < at_least:
-        raise TooShort(name, len(rows), at_least)
+        raise ValueError(f"{name} is too short to test: it has {len(rows)} rows and needs {at_least}")
     usable = ~np.isinf(rows) if gaps else np.abs(rows) < LARGEST
     if usable.all():
         return rows

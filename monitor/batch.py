@@ -27,7 +27,7 @@ Reason = Literal[
 ]
 REASONS: tuple[Reason, ...] = get_args(Reason)
 LONGEST_KEY = 256  # Of a series. Its labels stay whole.
-_ESCAPES = str.maketrans({",": r"\,", "\\": r"\\"})
+ESCAPES = str.maketrans({",": r"\,", "\\": r"\\"})
 
 
 class Rejection(NamedTuple):
@@ -59,7 +59,7 @@ class Series:
         ('cpu{core=0,host=web-2}', {'metric': 'cpu', 'core': '0', 'host': 'web-2'})
         """
         pairs = sorted((label, value) for label, value in labels.items() if value)
-        inner = ",".join(f"{label}={value.translate(_ESCAPES)}" for label, value in pairs)
+        inner = ",".join(f"{label}={value.translate(ESCAPES)}" for label, value in pairs)
         key = f"{name}{{{inner}}}" if inner or not name else name
         if len(key) > LONGEST_KEY:  # The digest keeps series apart that differ only in what is cut.
             key = f"{key[: LONGEST_KEY - 17]}…{hashlib.sha256(key.encode(errors='replace')).hexdigest()[:16]}"

@@ -52,9 +52,7 @@ class Sample:
         self.rejections += driver.finish()[0].rejections
         self.trackers = driver.engines[config.name].trackers
         times = np.concatenate([[], *(records.record_times(batch, config) for batch in self.batches)])
-        known = times[np.isfinite(times)]
-        # From the quantiles, so that one wild timestamp does not set the rate.
-        self.seconds = float(np.ptp(np.quantile(known, [0.05, 0.95]))) / 0.9 if len(known) else 0.0
+        self.seconds = proposal.span(times)
 
 
 def check(config: Config, baselines: Mapping[str, Batch]) -> None:
@@ -98,7 +96,7 @@ def _check_topics(config: Config) -> None:
 
 
 def _samples(
-    config: Config, baselines: Mapping[str, Batch], decoder: Decoder, arrived: list[local.Lines]
+    config: Config, baselines: Mapping[str, Batch], decoder: Decoder, arrived: list[local.LineBatch]
 ) -> list[Sample]:
     source = config.source
     if source.type == "prometheus":
@@ -123,7 +121,7 @@ def _samples(
         return samples
 
 
-def _local_lines(config: Config) -> Iterator[local.Lines]:
+def _local_lines(config: Config) -> Iterator[local.LineBatch]:
     _say("reached", "the demo source" if config.source.type == "demo" else "standard input")
     deadline = time.monotonic() + SAMPLE_SECONDS[config.source.type]
     for lines in local.lines(config):

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 
 class InputError(Exception):
@@ -17,3 +18,17 @@ def suggest(name: str, names: Iterable[str]) -> str:
     folded = {known.casefold(): known for known in names}
     nearest = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=0)
     return f"; the nearest is {folded[nearest[0]]!r}" if nearest else ""
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why a key could not be tested. Keys with one `cause` are reported together."""
+
+    cause: str
+    detail: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}" if self.detail else self.cause
+
+
+NO_FIELD = Obstacle("it has no field that could be tested")

@@ -48,7 +48,7 @@ class Line(Struct, frozen=True, tag="file", tag_field="source"):
 
 
 class Event(Struct, frozen=True, kw_only=True):
-    """One change. Found with hindsight, it has a `pvalue` and no `detected_*` members."""
+    """One change. Found by `segment`, it has a `pvalue` and no `detected_*` members."""
 
     schema: int = 1
     id: str

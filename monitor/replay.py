@@ -11,6 +11,7 @@ from monitor.batch import Batch, join
 from monitor.config import Config
 from monitor.engine import Driver, Key, Outcome, Tracker
 from monitor.engine.tracker import WARM_UP
+from monitor.errors import NO_FIELD, Obstacle
 from monitor.events import Event
 from monitor.files import Listener
 from monitor.records.table import Table
@@ -41,11 +42,11 @@ class Replay:
     def events(self, batches: Iterable[Batch]) -> Iterator[Event]:
         cores = usable_cores()
         with ThreadPoolExecutor(cores) as pool:
-            spread = partial(_spread, pool, cores)
+            in_parallel = partial(_in_parallel, pool, cores)
             for batch in self._joined(batches):
                 self._unit = "line" if batch.partition is None else f"partition {batch.partition}, offset"
                 for part in self._sliced(batch) if self._recording else [batch]:
-                    yield from self._account(*self._driver.process(part, map=spread))
+                    yield from self._account(*self._driver.process(part, map=in_parallel))
         yield from self._account(*self._driver.finish())
         for key in self._engine.keys.values():
             self._conclude(key, forgotten=False)
@@ -56,28 +57,30 @@ class Replay:
     def _conclude(self, key: Key, forgotten: bool) -> None:
         """A key that was forgotten and came back has one finding for all its lives."""
         tracker, earlier = key.tracker, self._findings.get(key.name)
-        rows, untested = tracker.observations, None
-        is_tested = tracker.watching and (rows > WARM_UP or bool(tracker.watch and tracker.watch.digest))
-        if not is_tested and key.name in self._refused:
-            untested = "it got no place within limits.keys, limits.new_keys and limits.memory"
-        elif not is_tested and (rows <= WARM_UP or tracker.watch):
-            untested = f"too short to test: the warm-up takes {WARM_UP} observations, and it has {rows}"
-        elif not is_tested:
-            untested = "it has no field that could be tested"
+        rows, untested = tracker.observations, self._obstacle(key)
         is_brief = forgotten and not tracker.watch  # There may be millions of these.
         if self._recording and not tracker.watch and not is_brief and len((held := key.recent()).rows):
             self._recording.add(key.name, held)
-        kinds, gap = ({}, None) if is_brief else (tracker.describe(), tracker.gap())
+        fields, gap = ({}, None) if is_brief else (tracker.likely_schema().current(), tracker.gap())
         if earlier:
-            rows, kinds, untested = (
-                rows + earlier.observations,
-                earlier.kinds | kinds,
-                earlier.untested and untested,
-            )
+            rows, fields = rows + earlier.observations, earlier.fields | fields
+            untested = earlier.untested and untested
         events = self._events[key.name]
         self._findings[key.name] = Finding(
-            key.name, rows, kinds, events, untested, self._recording, key.monitor, gap
+            key.name, rows, fields, events, untested, self._recording, key.monitor, gap
         )
+
+    def _obstacle(self, key: Key) -> Obstacle | None:
+        tracker, rows = key.tracker, key.tracker.observations
+        if tracker.watching and (rows > WARM_UP or (tracker.watch and tracker.watch.digest)):
+            return None
+        if key.name in self._refused:
+            return Obstacle("it got no place within limits.keys, limits.new_keys and limits.memory")
+        if rows <= WARM_UP or tracker.watch:
+            return Obstacle(
+                "too short to test", f"the warm-up takes {WARM_UP} observations, and it has {rows}"
+            )
+        return NO_FIELD
 
     def _joined(self, batches: Iterable[Batch]) -> Iterator[Batch]:
         """Visiting a key costs as much as ten of its records, so many keys get larger batches."""
@@ -128,7 +131,7 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _spread(
+def _in_parallel(
     pool: ThreadPoolExecutor,
     cores: int,
     feed: Callable[[Tracker, Table], None],

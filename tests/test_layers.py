@@ -7,13 +7,12 @@ ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"cli"},
     {"daemon", "check", "replay", "report"},
-    {"driver", "sources"},
-    {"kafka", "prometheus", "metrics", "files", "demo", "hindsight"},
+    {"kafka", "prometheus", "metrics", "files", "demo", "offline"},
     {"engine"},
     {"formats", "records", "events"},
     {"config", "batch", "errors"},
 ]
-DEPTH = {room: depth for depth, rooms in enumerate(LAYERS) for room in rooms}
+DEPTH = {package: depth for depth, packages in enumerate(LAYERS) for package in packages}
 THE_WORLD = {"kafka", "logging", "os", "pathlib", "prometheus_client", "socket", "time"}
 
 
@@ -29,10 +28,10 @@ def imports(folder):
                 yield from ((source, [*filter(None, module), alias.name]) for alias in node.names)
 
 
-def test_no_room_of_the_monitor_imports_one_above_it():
+def test_no_package_of_the_monitor_imports_one_above_it():
     inner = [(s[1], t[1]) for s, t in imports("monitor") if t[0] == "monitor" and not s[1].startswith("__")]
     assert ("engine", "records") in inner
-    assert {room for pair in inner for room in pair} <= DEPTH.keys()
+    assert {package for pair in inner for package in pair} <= DEPTH.keys()
     assert [(source, target) for source, target in inner if DEPTH[target] < DEPTH[source]] == []
 
 

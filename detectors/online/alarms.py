@@ -17,7 +17,7 @@ from detectors.online.rhythm_watch import RhythmWatch
 from detectors.online.settings import Settings
 from detectors.online.steps import MOST_EVIDENCE
 from detectors.online.stream import Stream
-from detectors.online.verdicts import Verdict, Verdicts
+from detectors.online.verdicts import Judgement, Verdicts
 
 TESTS = {
     "scan": [Test.STEPS, Test.SCORES, Test.LEVELS, Test.PAIRS, Test.GRAM],
@@ -43,7 +43,7 @@ class Alarms:
 
     def plan(self) -> None:
         """Sets where the loop has to stop: at which evidence, and from which row at the end of any block."""
-        settings, differs, departures = self.settings, self.verdicts.differs, self.verdicts.returns.departures
+        settings, differs, shifts = self.settings, self.verdicts.differs, self.verdicts.returns.shifts
         self._limits = np.full(len(Test), inf)
         for name in settings.active:
             # A difference from a pinned baseline is no news while it lasts.
@@ -55,9 +55,9 @@ class Alarms:
             if settings.exact or differs
             else min(self.stream.due, self.rhythm.due if self._scans else NEVER)
         )
-        if any(departure.is_plain for departure in departures):
+        if any(shift.is_plain for shift in shifts):
             closed = self.stream.clock.closed
-            every = BLOCK if closed - departures[-1].change_index < 4 * BLOCK else 4 * BLOCK
+            every = BLOCK if closed - shifts[-1].change_index < 4 * BLOCK else 4 * BLOCK
             self._due = min(self._due, (closed // every + 1) * every)
 
     def take(self, rows: Floats, cycles: Floats, groups: Sequence[Hashable]) -> list[Change]:
@@ -143,9 +143,7 @@ class Alarms:
         against_pinned = name != "scan" and settings.baseline is not None
         # The scan has just reported what makes the stream differ.
         is_told = (
-            against_pinned
-            and bool(verdicts.returns.departures)
-            and now - stream.joint_since < settings.window
+            against_pinned and bool(verdicts.returns.shifts) and now - stream.joint_since < settings.window
         )
         found = None if is_told else diagnose(stream, test, self._limit, settings)
         verdict = verdicts.judge(stream, found, settings) if found else None
@@ -177,10 +175,10 @@ class Alarms:
             return []
         place = Place(end - found.change_index, (end - found.interval[1], end - found.interval[0]))
         columns = np.array([field.column for field in found.fields])
-        verdict = Verdict(Diagnosis(place, np.ones(0), [], columns), found.fields, None)
+        verdict = Judgement(Diagnosis(place, np.ones(0), [], columns), found.fields, None)
         return [self._change(verdict, "scan", found.evidence, found.threshold)]
 
-    def _change(self, verdict: Verdict, name: str, statistic: float, threshold: float) -> Change:
+    def _change(self, verdict: Judgement, name: str, statistic: float, threshold: float) -> Change:
         stream, end, (age, (youngest, oldest), _) = (
             self.stream,
             self.stream.clock.scanned,

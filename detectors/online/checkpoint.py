@@ -11,7 +11,7 @@ import numpy as np
 
 from detectors.compiled import Array
 from detectors.online import learning
-from detectors.online.returns import Departure, Returns
+from detectors.online.returns import OpenShift, Returns
 from detectors.online.scores import count_scores
 from detectors.online.settings import Settings
 from detectors.online.stream import Stream
@@ -55,7 +55,7 @@ CORE: dict[str, str] = {
     **{f"season.{name}": "cycles bins field" for name in ("levels", "deviations", "steps")},
     **{f"season.{name}": "field" for name in ("has_level", "has_spread")},
 }
-# Beside those: "format", "settings", "period", and these of the verdicts, with a row for each `Departure`.
+# Beside those: "format", "settings", "period", and these of the verdicts, with a row for each `OpenShift`.
 VERDICTS = ("recheck", "differs", "differed")
 
 
@@ -71,7 +71,7 @@ def save(stream: Stream, verdicts: Verdicts, settings: Settings) -> dict[str, Ar
         "cache": np.array(CACHE),
         "settings": settings.fingerprint(),
         "period": np.array(settings.period or 0.0),
-        "departures": np.array(verdicts.returns.departures, np.float64).reshape(-1, len(Departure._fields)),
+        "departures": np.array(verdicts.returns.shifts, np.float64).reshape(-1, len(OpenShift._fields)),
     }
 
 
@@ -105,10 +105,8 @@ def load(state: Mapping[str, Array], settings: Settings, width: int = 0) -> tupl
         stream.drop_season(settings)
     if not has_cache:
         learning.rebuild_all(stream, settings)
-    departures = [
-        Departure._make([*map(int, row[:4]), *row[4:6], bool(row[6])]) for row in state["departures"]
-    ]
-    return stream, Verdicts(Returns(departures), *(state[name].item() for name in VERDICTS))
+    shifts = [OpenShift._make([*map(int, row[:4]), *row[4:6], bool(row[6])]) for row in state["departures"]]
+    return stream, Verdicts(Returns(shifts), *(state[name].item() for name in VERDICTS))
 
 
 def _widened(array: Array, axes: str, blank: Array, width: int) -> Array:

@@ -140,12 +140,12 @@ def _set_penalties(stream: Stream, settings: Settings) -> None:
     penalty[:] = np.log(stream.width) + tuning.shape_penalty
     by_field(penalty)[:, LEVEL] = np.log(stream.width) + tuning.level_penalty
     penalty[:POOLED] = tuning.level_penalty if stream.width > 1 else np.inf
-    penalty += tuning.youth_penalty * (WARM_UP / np.maximum(reference.weight, WARM_UP)) ** 2
+    penalty += tuning.warm_up_penalty * (WARM_UP / np.maximum(reference.weight, WARM_UP)) ** 2
     # Beside fields that wander, one that seems steady is seldom as steady as it seems.
-    company = np.mean(by_field(reference.inflation)[:, LEVEL] > WANDERING)
-    penalty += tuning.company_penalty * company**2
-    stream.stages.steps.weight[:] = 1.0 if company else tuning.steady_reliance
-    stream.stages.scan.excess_variance[:] = tuning.company_doubt * company
+    wandering = np.mean(by_field(reference.inflation)[:, LEVEL] > WANDERING)
+    penalty += tuning.wandering_penalty * wandering**2
+    stream.stages.steps.weight[:] = 1.0 if wandering else tuning.steady_weight
+    stream.stages.scan.excess_variance[:] = tuning.wandering_variance * wandering
 
 
 def _joint_law(levels: Array) -> Floats:

@@ -24,7 +24,7 @@ MEASURES = tuple(ASPECTS)
 LEVELS = MEASURES[:5]
 
 
-class Departure(NamedTuple):
+class OpenShift(NamedTuple):
     """One field's part in an open change."""
 
     change_index: int
@@ -66,7 +66,7 @@ class Departure(NamedTuple):
 
 @dataclass(slots=True)
 class Returns:
-    departures: list[Departure]
+    shifts: list[OpenShift]
 
     def open(
         self, index: int, fields: list[FieldChange], before: Floats, after: Floats, tuning: Tuning
@@ -78,25 +78,25 @@ class Returns:
             has_shrunk = measure == "deviation" and old > tuning.plain_effect * new
             is_plain = has_shrunk or effect_size([field], before) >= tuning.plain_effect
             place = index, field.column, MEASURES.index(measure), field.partner or 0
-            self.departures.append(Departure(*place, old, new, is_plain))
+            self.shifts.append(OpenShift(*place, old, new, is_plain))
         kept = self.indices()[:KEPT]
-        self.departures = [departure for departure in self.departures if departure.change_index in kept]
+        self.shifts = [shift for shift in self.shifts if shift.change_index in kept]
 
     def indices(self) -> list[int]:
         """Of the open changes, the latest first."""
-        return list(dict.fromkeys(departure.change_index for departure in reversed(self.departures)))
+        return list(dict.fromkeys(shift.change_index for shift in reversed(self.shifts)))
 
-    def of(self, index: int) -> list[Departure]:
-        return [departure for departure in self.departures if departure.change_index == index]
+    def of(self, index: int) -> list[OpenShift]:
+        return [shift for shift in self.shifts if shift.change_index == index]
 
     def undone_by(self, lead: FieldChange, before: Floats, after: Floats, tuning: Tuning) -> int | None:
         """The change that a new one, led by this field, undoes."""
         column, is_gross = lead.column, effect_size([lead], before) >= 2 * tuning.plain_effect
-        for departure in reversed(self.departures):
-            index = departure.change_index
-            if departure.column != column or (is_gross and not departure.is_plain):
+        for shift in reversed(self.shifts):
+            index = shift.change_index
+            if shift.column != column or (is_gross and not shift.is_plain):
                 continue
-            if not departure.is_back(departure.of(before), after, tuning):
+            if not shift.is_back(shift.of(before), after, tuning):
                 continue
             if self.is_over(index, after, tuning, but=column):
                 return index
@@ -105,22 +105,22 @@ class Returns:
     def goes_on(self, lead: FieldChange, since: int) -> bool:
         """Whether this field moves further the way of an open change that is no older than `since`."""
         return any(
-            d.column == lead.column
-            and MEASURES[d.measure] in LEVELS
+            s.column == lead.column
+            and MEASURES[s.measure] in LEVELS
             and lead.aspect == "level"
-            and d.change_index >= since
-            and (d.after - d.before) * (lead.after - lead.before) > 0
-            for d in self.departures
+            and s.change_index >= since
+            and (s.after - s.before) * (lead.after - lead.before) > 0
+            for s in self.shifts
         )
 
     def is_over(self, index: int, rows: Floats, tuning: Tuning, but: int | None = None) -> bool:
         """Whether all fields that changed plainly are back, and at least half of the others."""
-        others = [departure for departure in self.of(index) if departure.column != but]
-        away = [d for d in others if not d.is_back(d.after, rows, tuning)]
-        return not any(d.is_plain for d in away) and 2 * len(away) <= len(self.of(index))
+        others = [shift for shift in self.of(index) if shift.column != but]
+        away = [s for s in others if not s.is_back(s.after, rows, tuning)]
+        return not any(s.is_plain for s in away) and 2 * len(away) <= len(self.of(index))
 
     def close(self, index: int) -> None:
         """Ends that change, and the later ones that were only of its fields."""
-        columns = {departure.column for departure in self.of(index)}
-        ended = [i for i in self.indices() if i >= index and {d.column for d in self.of(i)} <= columns]
-        self.departures = [departure for departure in self.departures if departure.change_index not in ended]
+        columns = {shift.column for shift in self.of(index)}
+        ended = [i for i in self.indices() if i >= index and {s.column for s in self.of(i)} <= columns]
+        self.shifts = [shift for shift in self.shifts if shift.change_index not in ended]

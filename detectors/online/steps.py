@@ -224,7 +224,7 @@ def _pool(
     seen = strongest = 0.0
     for start in range(0, width, GROUP):
         seen = max(seen, counts[lanes(start, width, GROUP)])
-    least = tuning.pooled_floor * (1 + 6.5 / np.sqrt(width)) * (1 + 4 * tuning.youth / greatest(seen))
+    least = tuning.pooled_floor * (1 + 6.5 / np.sqrt(width)) * (1 + 4 * tuning.prior_rows / greatest(seen))
     for k in range(CONTRASTS):
         mean, usual = ratios[k, MEAN] / width, max(tuning.pooled_weight * recurring[k, MEAN], least)
         # One or two odd rows add to the scatter of all fields at once.
@@ -250,7 +250,7 @@ def learn_steps(steps: Steps, window: int, tuning: Tuning) -> None:
         within = window if steps.rested[f] < longer else longer
         learn_peaks(steps.peaks, f, within // BLOCK, fading, seen[f] <= WARM_UP)
         if seen[f] >= WARM_UP - BLOCK // 2:
-            is_new, young = BLOCK <= steps.rested[f] <= WARM_UP, tuning.youth / seen[f]
+            is_new, young = BLOCK <= steps.rested[f] <= WARM_UP, tuning.prior_rows / seen[f]
             own = steps.usual[:, f], recurring[:, f], previous[:, f]
             steps.span[f] = _set_usual(*own, steps.medians.grain[f], young, is_new, tuning)
         elif not steps.known[f]:

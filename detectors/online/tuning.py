@@ -14,8 +14,8 @@ class Tuning(NamedTuple):
     scatter_growth: float = 1.0  # Its usual rise is at least this times what it was just before,
     least_scatter: float = 0.21  # and this share of the range. Two odd values add a quarter.
     range_fading: float = 0.017  # A block. The range forgets an incident sooner than the steps do.
-    steady_reliance: float = 0.65  # On the scatter and the pooled mean, in a stream where no field wanders.
-    youth: float = 64.0  # Rows. The peaks of a short past are too low.
+    steady_weight: float = 0.65  # On the scatter and the pooled mean, in a stream where no field wanders.
+    prior_rows: float = 64.0  # Rows. The peaks of a short past are too low.
     half_life: float = 128.0  # Blocks after which a peak that no longer recurs counts half.
     quiet_windows: float = 4.0  # Peaks that raised no alarm are usual if they recur within so many windows.
     peer_weight: float = 0.6  # Where some field or other often steps, a step in one is less news.
@@ -30,12 +30,12 @@ class Tuning(NamedTuple):
     # The rank tests divide by the autocorrelation time, and each gives up evidence for being one of many.
     level_penalty: float = -1.6  # Successive looks overlap, so this is a credit.
     shape_penalty: float = 0.0  # For spread, shape, tails and gaps, which change less often than levels.
-    youth_penalty: float = 24.0  # At the end of the warm-up, when little is known of the dependence.
-    company_penalty: float = 60.0  # Times the square of the share of the fields that wander,
-    company_doubt: float = 0.04  # and the same share makes long means less certain, by this much a row.
+    warm_up_penalty: float = 24.0  # At the end of the warm-up, when little is known of the dependence.
+    wandering_penalty: float = 60.0  # Times the square of the share of the fields that wander,
+    wandering_variance: float = 0.04  # and the same share makes long means less certain, by this much a row.
     wander: float = 2.5  # Memory beyond this multiple of an autoregression's is a slow wander.
     inflation_memory: float = 8000.0  # Rows.
-    inflation_mean: float = 0.5  # The power of the mean over windows: a restless one counts for more.
+    inflation_mean: float = 0.5  # The power of the mean over windows: a volatile one counts for more.
 
     rhythm_penalty: float = 7.0  # Real waveforms change their shape a little all the time.
     season_correlation: float = 0.6  # Between successive cycles, for a field to have a season.

@@ -23,7 +23,7 @@ RECHECK = 16  # Rows before a change that fell short of `min_effect` is looked a
 
 
 @dataclass(frozen=True)
-class Verdict:
+class Judgement:
     found: Diagnosis
     fields: tuple[FieldChange, ...]
     reverts: int | None
@@ -36,7 +36,7 @@ class Verdicts:
     differs: bool = False  # From a pinned baseline,
     differed: int = 0  # as was last seen at this row.
 
-    def judge(self, stream: Stream, found: Diagnosis, settings: Settings) -> Verdict | None:
+    def judge(self, stream: Stream, found: Diagnosis, settings: Settings) -> Judgement | None:
         """Says what changed and what that undoes, unless it is too small or only the season's doing."""
         end, age, tuning = stream.clock.scanned, found.place.age, settings.tuning
         rows, residuals = stream.rows(end)
@@ -64,34 +64,34 @@ class Verdicts:
             return None
         reverts = self.returns.undone_by(fields[0], before[-max(NEAR, min(age, BLOCK)) :], after, tuning)
         if reverts is not None:
-            found.restarts = np.union1d(found.restarts, [d.column for d in self.returns.of(reverts)])
+            found.restarts = np.union1d(found.restarts, [s.column for s in self.returns.of(reverts)])
             self.returns.close(reverts)
         else:
             self.returns.open(end - age, main, before, after, tuning)
-        return Verdict(found, _with_season(fields, stream.expected()), reverts)
+        return Judgement(found, _with_season(fields, stream.expected()), reverts)
 
     def look_for_return(
         self, stream: Stream, limit: float, settings: Settings
-    ) -> tuple[Verdict, float] | None:
+    ) -> tuple[Judgement, float] | None:
         """The end of a plain change that no test saw, because it came too soon or too gently."""
         end = stream.clock.scanned
         latest = stream.rows(end, 2 * NEAR)[1]
         for index in self.returns.indices():
-            departures, now = self.returns.of(index), latest[-min(2 * NEAR, (end - index) // 2) :]
-            lead = departures[0]
+            shifts, now = self.returns.of(index), latest[-min(2 * NEAR, (end - index) // 2) :]
+            lead = shifts[0]
             if not lead.is_plain or len(now) < NEAR or not lead.is_back(lead.after, now, settings.tuning):
                 continue
             rows, residuals = stream.rows(end, min(end - index, settings.window))
             place, evidence = location.in_series(lead.progress(residuals, lead.of(now)), NEVER)
             if evidence > limit and self.returns.is_over(index, now, settings.tuning):
                 strengths, aspects = np.zeros(stream.width), [ASPECTS["median"]] * stream.width
-                for rank, departure in enumerate(departures):
-                    strengths[departure.column] = 1 + 1 / (rank + 1)
-                    aspects[departure.column] = ASPECTS[MEASURES[departure.measure]]
+                for rank, shift in enumerate(shifts):
+                    strengths[shift.column] = 1 + 1 / (rank + 1)
+                    aspects[shift.column] = ASPECTS[MEASURES[shift.measure]]
                 found = Diagnosis(place, strengths, aspects, np.flatnonzero(strengths))
                 fields = explain(found, *found.sides(rows), np.full(stream.width, NEVER))
                 self.returns.close(index)
-                return Verdict(found, _with_season(fields, stream.expected()), index), evidence
+                return Judgement(found, _with_season(fields, stream.expected()), index), evidence
         return None
 
 

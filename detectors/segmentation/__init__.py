@@ -21,13 +21,13 @@ from detectors.segmentation.cycles import DOMINANT, Waveform, is_part_of_cycle, 
 from detectors.segmentation.drift import drifts
 from detectors.segmentation.fits import SHORTEST, fitted_line
 from detectors.segmentation.search import FEWEST_ROWS, Search
-from detectors.segmentation.sequence import Finding, Sequence
+from detectors.segmentation.sequence import Candidate, Sequence
 
 FEW = 2  # A wander may well give this many steps: one bump.
 NEAR_ROWS = 7
 LONGEST_HOLD = 7  # A value that lasts longer is a level of its own.
 
-Explained = tuple[Finding, tuple[FieldChange, ...]]
+Explained = tuple[Candidate, tuple[FieldChange, ...]]
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def _changes(rows: Floats, threshold: float) -> list[Explained]:
     return sorted(changes, key=lambda change: change[0].index)
 
 
-def _steps(sequence: Sequence, threshold: float) -> list[Finding]:
+def _steps(sequence: Sequence, threshold: float) -> list[Candidate]:
     """The changes of distribution and path. The search is made stricter where its findings are in doubt."""
     findings = _search(sequence, threshold)
     # A few steps may be a wander's. If most of several beat it, the sequence is one of steps.
@@ -170,7 +170,7 @@ def _steps(sequence: Sequence, threshold: float) -> list[Finding]:
     return _search(sequence, threshold)
 
 
-def _search(sequence: Sequence, threshold: float) -> list[Finding]:
+def _search(sequence: Sequence, threshold: float) -> list[Candidate]:
     """Search once, and again if some series turn out to drift."""
     if not (findings := Search(sequence, threshold).run()):
         return []
@@ -184,7 +184,7 @@ def _search(sequence: Sequence, threshold: float) -> list[Finding]:
     return Search(sequence, threshold).run()
 
 
-def _merge(changes: list[Explained], new: Finding, field: FieldChange, reach: int) -> None:
+def _merge(changes: list[Explained], new: Candidate, field: FieldChange, reach: int) -> None:
     """Add a change of rhythm, which is one with a known change if their intervals come within `reach`."""
     near = [
         (abs(known.index - new.index), at)
@@ -203,7 +203,7 @@ def _merge(changes: list[Explained], new: Finding, field: FieldChange, reach: in
     changes[at] = replace(sharper, evidence=max(known.evidence, new.evidence)), fields
 
 
-def _edges(findings: list[Finding], length: int) -> Array:
+def _edges(findings: list[Candidate], length: int) -> Array:
     return np.array([0, *(finding.index for finding in findings), length])
 
 
@@ -213,7 +213,7 @@ def _spans(edges: Array) -> Iterator[tuple[int, int, int]]:
 
 
 def _fields(
-    rows: Floats, sequence: Sequence, finding: Finding, start: int, stop: int
+    rows: Floats, sequence: Sequence, finding: Candidate, start: int, stop: int
 ) -> tuple[FieldChange, ...]:
     """The columns that stand out from chance, or else the one that comes closest."""
     assert finding.ratios is not None and finding.turns is not None

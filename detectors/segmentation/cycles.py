@@ -8,7 +8,7 @@ from detectors import rhythm
 from detectors.compiled import Array, Floats
 from detectors.periods import FEWEST_ROWS, periods, slow_share
 from detectors.segmentation.drift import about_steps
-from detectors.segmentation.sequence import Finding, search_cost
+from detectors.segmentation.sequence import Candidate, search_cost
 
 MOST_POINTS = 4096  # In one stretch, whose scan takes time in the square of its length.
 DOMINANT = 0.5  # With a smaller share of slow variance, the cycle is what the eye sees.
@@ -17,18 +17,18 @@ NEGLIGIBLE = 0.1  # In standard deviations: a brief step of this size is lost in
 CYCLE_ERRORS = 4.0  # Standard errors by which whole cycles before and after a change differ.
 
 
-class Cycle(NamedTuple):
+class Oscillation(NamedTuple):
     period: float
     slow_share: float
 
 
-def oscillations(series: Floats, edges: Array) -> dict[int, Cycle]:
+def oscillations(series: Floats, edges: Array) -> dict[int, Oscillation]:
     """The series that oscillate, unless the steps at `edges` are all there is to it."""
     found, cycles = periods(series), {}
     for j in np.flatnonzero(found > 0):
         rest = about_steps(series[j] / np.abs(series[j]).max(), edges)[0]
         if periods(rest[None])[0] > 0:
-            cycles[int(j)] = Cycle(float(found[j]), slow_share(rest, found[j]))
+            cycles[int(j)] = Oscillation(float(found[j]), slow_share(rest, found[j]))
     return cycles
 
 
@@ -47,14 +47,14 @@ class Waveform:
         findings = [self.examine(start, start + length, start) for start in starts]
         return np.array([f.evidence for f in findings]), np.array([f.index for f in findings])
 
-    def examine(self, start: int, stop: int, near: int) -> Finding:
+    def examine(self, start: int, stop: int, near: int) -> Candidate:
         start = max(start, min(near - self._longest // 2, stop - self._longest))
         stop = min(stop, start + self._longest)
         evidence, separation, index, (low, high), _ = rhythm.scan(self._values[start:stop], self._period)
         evidence -= search_cost(self.length, stop - start)
         if evidence < 0 or separation < rhythm.SEPARATION:
-            return Finding(min(evidence, 0.0), near, (near, near))
-        return Finding(evidence, int(start + index), (int(start + low), int(start + high)))
+            return Candidate(min(evidence, 0.0), near, (near, near))
+        return Candidate(evidence, int(start + index), (int(start + low), int(start + high)))
 
 
 def is_part_of_cycle(values: Floats, period: float, start: int, split: int, stop: int) -> bool:

@@ -23,7 +23,7 @@ SPLITS_PER_TRIAL = 2  # So correlated that this many make one independent chance
 MOST_PRODUCTS = 2**23  # Held at once for one stretch.
 
 
-class Scan(NamedTuple):
+class StretchScan(NamedTuple):
     """For each stretch: −log p, the best split, the series that shows it best, and each feature's τ."""
 
     evidence: Floats
@@ -32,10 +32,10 @@ class Scan(NamedTuple):
     taus: Array
 
 
-def scans(scores: Array, components: Array, splits: Array) -> Iterator[Scan]:
-    """Scan features of level, spread, shape, joint level and relation, each with its share of α."""
+def scans(scores: Array, components: Array, splits: Array) -> Iterator[StretchScan]:
+    """StretchScan features of level, spread, shape, joint level and relation, each with its share of α."""
 
-    def family(share: float, features: Array, least_tau: Array | float = 1.0) -> Scan:
+    def family(share: float, features: Array, least_tau: Array | float = 1.0) -> StretchScan:
         features = np.ascontiguousarray(features)
         return _scan(features, splits, share, np.full(features.shape[:2], least_tau, np.float32))
 
@@ -68,7 +68,7 @@ def split_grid(length: int) -> Array:
     return np.unique(np.rint(length * odds / (1 + odds)).astype(np.int64))
 
 
-def _scan(features: Array, splits: Array, share: float, taus: Array) -> Scan:
+def _scan(features: Array, splits: Array, share: float, taus: Array) -> StretchScan:
     """A change may lie in one feature, or be spread over all.
 
     They may be correlated, so their sum is believed only as far as one weighted sum, the witness, shows it.
@@ -88,7 +88,7 @@ def _scan(features: Array, splits: Array, share: float, taus: Array) -> Scan:
     witness[alone, 0] = features[each[alone], feature[alone]]
     trials = len(splits) / SPLITS_PER_TRIAL * min(count, 2)
     evidence = np.maximum(single, joint) + np.log(share / trials)
-    return Scan(evidence, splits[np.where(alone, single_at, at)], witness[:, 0], taus)
+    return StretchScan(evidence, splits[np.where(alone, single_at, at)], witness[:, 0], taus)
 
 
 def _short_evidence(square: Array, freedom: int, length: int) -> Floats:

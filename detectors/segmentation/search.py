@@ -11,7 +11,7 @@ import numpy as np
 
 from detectors.compiled import Array, Floats
 from detectors.segmentation.fits import SHORTEST
-from detectors.segmentation.sequence import Finding
+from detectors.segmentation.sequence import Candidate
 
 FEWEST_ROWS = 10
 NARROWEST = 16
@@ -30,7 +30,7 @@ class Searchable(Protocol):
 
     def screen(self, starts: Array, length: int) -> tuple[Floats, Array]: ...
 
-    def examine(self, start: int, stop: int, near: int) -> Finding: ...
+    def examine(self, start: int, stop: int, near: int) -> Candidate: ...
 
 
 @dataclass
@@ -48,7 +48,7 @@ class Search:
         self._tried: dict[int, set[int]] = {}  # The starts of the stretches of each length.
         self._examine = cache(sequence.examine)
 
-    def run(self) -> list[Finding]:
+    def run(self) -> list[Candidate]:
         """Narrow stretches go first, so that few of those tested hold more than one change."""
         length = NARROWEST
         while length < 0.75 * self._sequence.length:
@@ -98,7 +98,7 @@ class Search:
             if self._cuts[place].index >= start + length:
                 self._cuts.insert(place, Cut(int(splits[i]), (start, start + length)))
 
-    def _prune(self) -> list[Finding]:
+    def _prune(self) -> list[Candidate]:
         """Drop insignificant cuts, but never two neighbours at once: each may have hidden the other."""
         while True:
             for _ in range(2):  # A cut that moves changes the stretch of the one before it.
@@ -109,7 +109,7 @@ class Search:
                 return findings
             self._cuts = [cut for i, cut in enumerate(self._cuts) if i not in weak]
 
-    def _settle(self, i: int) -> Finding:
+    def _settle(self, i: int) -> Candidate:
         """Test a cut between its neighbours, and move it to its best place.
 
         A change that is too weak to report, or a wander, can hide a strong one over that whole span.

@@ -31,7 +31,7 @@ WITNESSES = 12  # The most paths that help to locate one change.
 
 
 @dataclass(frozen=True)
-class Finding:
+class Candidate:
     """`ratios` is each series' χ² for a break in its path, and `turns` whether that is one of slope."""
 
     evidence: float
@@ -79,7 +79,7 @@ class Sequence:
                 evidence, splits = np.column_stack([evidence, family]), np.column_stack([splits, split])
         return evidence.max(axis=1), starts + splits[np.arange(len(starts)), evidence.argmax(axis=1)]
 
-    def examine(self, start: int, stop: int, near: int) -> Finding:
+    def examine(self, start: int, stop: int, near: int) -> Candidate:
         """Test one stretch, trying the split `near` among the others, and locate its change."""
         starts, curves = np.array([start]), polynomials(stop - start)
         jumps, ratios, jump_splits, turns = (part[0] for part in self._breaks(starts, curves))
@@ -103,14 +103,14 @@ class Sequence:
         views.sort(key=lambda view: -view[0])
         evidence, split, _, sloped = views[0]
         if evidence < 0:
-            return Finding(float(evidence), near, (near, near), ratios, turns)
+            return Candidate(float(evidence), near, (near, near), ratios, turns)
         # A view that splits elsewhere has seen some other change.
         close = min(split, stop - start - split) / 2
         witnesses = [w for e, at, w, _ in views if e >= 0 and abs(at - split) <= close]
         # On a wandering path any large move fits a jump, so a break stays near where it was tested.
         reach = max(breaks.RAMP // 2, int(close / 10)) if evidence == jumps.max() else stop - start
         split, (low, high) = locate(witnesses, int(split), sloped, reach)
-        return Finding(float(evidence), start + split, (start + low, start + high), ratios, turns)
+        return Candidate(float(evidence), start + split, (start + low, start + high), ratios, turns)
 
     def _breaks(self, starts: Array, curves: Floats) -> tuple[Floats, Floats, Array, Array]:
         length = curves.shape[1]

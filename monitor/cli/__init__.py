@@ -89,7 +89,7 @@ def replay(paths: tuple[str, ...], **given: Any) -> None:
 @flags.given(flags.RECORDS, [flags.ALPHA], flags.IMPACT, [flags.REPORT])
 @flags.given(flags.OUTPUT, [flags.LAST], flags.PROMETHEUS, flags.DIALECT)
 def segment(paths: tuple[str, ...], **given: Any) -> None:
-    """Find all changes of a finished log, with hindsight."""
+    """Find all changes of a finished log."""
     _check_source(paths, given)
     _analyse("segment", paths, given)
 
@@ -128,7 +128,7 @@ def _analyse(command: str, paths: tuple[str, ...], given: dict[str, Any]) -> Non
 
 def _daemon_settings(path: Path | None) -> tuple[Any, Any]:
     """The config, and the baseline of each monitor that has one."""
-    from monitor.cli.terminal import Messages, announce_compiling, say
+    from monitor.cli.terminal import Remarks, announce_compiling, say
     from monitor.config import load
 
     if path is None and DEFAULT_CONFIG.exists():
@@ -139,7 +139,7 @@ def _daemon_settings(path: Path | None) -> tuple[Any, Any]:
         if monitor.detection.baseline:
             from monitor.files import Dialect, Listener, read_baseline
 
-            with Messages() as messages:
+            with Remarks() as messages:
                 listener = Listener(problem=messages.problem, note=messages.note)
                 baselines[monitor.name] = read_baseline(monitor, Dialect(), listener)
     return config, baselines

@@ -16,7 +16,7 @@ from monitor.report.recording import Finding
 def replay(job: Job) -> bool:
     findings = list[Finding]()
     with job.cleanup:
-        with job.messages, job.reading() as listener:
+        with job.remarks, job.reading() as listener:
             batches = job.batches(listener)
             if job.paths and STDIN not in job.paths:
                 batches = read_ahead(batches)
@@ -33,43 +33,41 @@ def replay(job: Job) -> bool:
 
 
 def segment(job: Job) -> bool:
-    from monitor import hindsight
+    from monitor import offline
 
     findings = []
     with job.cleanup:
-        with job.messages:
+        with job.remarks:
             with job.reading() as listener:
-                source = hindsight.Input(job.batches(listener), job.config, job.listener)
+                source = offline.Input(job.batches(listener), job.config, job.listener)
             if recording := job.recording():
                 recording.rejections += source.rejections
             with progress("Testing", len(source.tables)) as advance:
-                for result in hindsight.segment_table(source, job.given["alpha"]):
+                for result in offline.segment_table(source, job.given["alpha"]):
                     key, seen, found = result.key, result.observations, list(map(job.announce, result.events))
                     if recording:
                         recording.add(key, seen)
-                    facts = len(seen.rows), seen.schema.kinds(), found, result.untested
+                    facts = len(seen.rows), seen.schema.current(), found, result.untested
                     findings.append(Finding(key, *facts, recording, job.config.name, mean_gap(seen.times)))
                     advance(1)
         return job.conclude(findings)
 
 
 def compare(job: Job) -> bool:
-    from monitor import hindsight
+    from monitor import offline
     from monitor.cli import differences
 
     alpha = job.given["alpha"]
-    with job.messages:
+    with job.remarks:
         with job.reading() as listener:
             sides = []
             for path in job.paths:  # The second file's columns are spelt as those of the first.
                 batches = files.read([path], job.config, job.dialect, listener, list(job.names))
-                sides.append(
-                    hindsight.Input(map(job.note, batches), job.config, job.listener, as_sample=True)
-                )
+                sides.append(offline.Input(map(job.note, batches), job.config, job.listener, as_sample=True))
         with progress("Testing"):
-            difference = hindsight.compare_tables(sides[0], sides[1], alpha)
+            difference = offline.compare_tables(sides[0], sides[1], alpha)
     keys = difference.keys
-    facts = job.facts([key.schema.kinds() for key in keys], differences.is_keyed(difference))
+    facts = job.facts([key.schema.current() for key in keys], differences.is_keyed(difference))
     coverage = job.coverage([len(key.before) + len(key.after) for key in keys], difference.untested)
     headline = differences.verdict(difference, alpha)
     verdict = job.qualified(headline, coverage, difference.reject, difference.alarm)

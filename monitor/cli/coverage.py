@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from monitor.cli.results import listed
 from monitor.cli.terminal import count
+from monitor.errors import Obstacle
 
 # A gate does not pass if more than this share of the rows, or of the keys, went untested.
 UNTESTED_ROWS, UNTESTED_KEYS = 0.1, 0.5
@@ -14,15 +15,15 @@ UNTESTED_ROWS, UNTESTED_KEYS = 0.1, 0.5
 @dataclass(frozen=True)
 class Coverage:
     tested: list[int]  # The observations of each key that was tested.
-    untested: Mapping[str, tuple[int, str]]  # Each other key's observations, and the cause.
+    untested: Mapping[str, tuple[int, Obstacle]]  # Each other key's observations, and the cause.
     skipped: Counter[str]  # Rows, by what the reader said of them.
     records_per_observation: float = 1.0
 
     def gaps(self) -> list[str]:
-        """A clause for each cause. Keys whose causes differ only in the detail after a colon share one."""
+        """A clause for each cause."""
         by_cause: dict[str, list[str]] = defaultdict(list)
         for key, (_, why) in sorted(self.untested.items(), key=lambda item: -item[1][0]):
-            by_cause[why.partition(":")[0]].append(key)
+            by_cause[why.cause].append(key)
         return [
             f"{count(len(keys), 'key')} not tested: {listed(keys, 5)} ({self.untested[keys[0]][1]})"
             for keys in by_cause.values()

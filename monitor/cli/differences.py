@@ -12,7 +12,7 @@ from monitor.report.cards import pvalue_text
 from monitor.report.incidents import shift_size
 
 if TYPE_CHECKING:
-    from monitor.hindsight import Difference, KeyDifference
+    from monitor.offline import Difference, KeyDifference
 
 
 def is_keyed(difference: "Difference") -> bool:
@@ -90,7 +90,7 @@ def show_object(difference: "Difference", alpha: float, summary: str) -> None:
         "keys": keys,
         "only_in_a": difference.lacking[1],
         "only_in_b": difference.lacking[0],
-        "untested": {key: why for key, (_, why) in difference.untested.items()},
+        "untested": {key: str(why) for key, (_, why) in difference.untested.items()},
         "summary": summary,
     }
     show_json(msgspec.json.encode(result))

@@ -2,7 +2,6 @@
 
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, replace
@@ -16,9 +15,10 @@ from monitor.batch import Batch
 from monitor.cli import flags, results
 from monitor.cli.changes import show_changes
 from monitor.cli.coverage import Coverage
-from monitor.cli.terminal import Messages, announce_compiling, count, progress, say, show, show_json
-from monitor.errors import InputError, RunError
+from monitor.cli.terminal import Remarks, announce_compiling, count, progress, say, show, show_json
+from monitor.errors import InputError, Obstacle, RunError
 from monitor.files.streams import name_of
+from monitor.records.fields import AnyField
 from monitor.records.selection import ONLY_KEY
 from monitor.report.recording import Finding, Recording
 
@@ -28,12 +28,12 @@ class Job:
         self.command, self.paths, self.given = command, paths, given
         self.config = flags.settings(given)
         self.dialect = files.Dialect(**{field.name: given[field.name] for field in fields(files.Dialect)})
-        self.messages = Messages()
-        self.listener = files.Listener(problem=self._problem, note=self.messages.note)
+        self.remarks = Remarks()
+        self.listener = files.Listener(problem=self.remarks.problem, note=self.remarks.note)
         topic = given.get("topic")
         self.title = ", ".join(map(name_of, paths)) or (f"topic {topic}" if topic else "Prometheus")
         self.names: dict[str, None] = {}  # Of the columns read so far.
-        self._records, self._skipped = 0, Counter[str]()
+        self._records = 0
         self.time: str | None = None
         self.cleanup = ExitStack()
         for path in paths:  # Now, and not after the files before it have been read.
@@ -84,7 +84,7 @@ class Job:
 
     def conclude(self, findings: list[Finding]) -> bool:
         keyed = any(finding.key != ONLY_KEY for finding in findings)
-        facts = self.facts([finding.kinds for finding in findings], keyed)
+        facts = self.facts([finding.fields for finding in findings], keyed)
         coverage = self.coverage(
             [finding.observations for finding in findings if not finding.untested],
             {f.key: (f.observations, f.untested) for f in findings if f.untested},
@@ -107,15 +107,16 @@ class Job:
         sys.stderr.flush()
         (show if on_stdout and not self.given["json"] else say)(verdict)
 
-    def facts(self, kinds_by_key: list[dict[str, str]], keyed: bool) -> results.Facts:
-        facts = results.what_was_taken(self.config, self.time, kinds_by_key, keyed)
+    def facts(self, fields_by_key: list[dict[str, AnyField]], keyed: bool) -> results.Facts:
+        facts = results.what_was_taken(self.config, self.time, fields_by_key, keyed)
         results.say_facts(facts)
         return facts
 
-    def coverage(self, tested: list[int], untested: dict[str, tuple[int, str]]) -> Coverage:
+    def coverage(self, tested: list[int], untested: dict[str, tuple[int, Obstacle]]) -> Coverage:
+        skipped = self.listener.skipped
         observations = sum(tested) + sum(rows for rows, _ in untested.values())
-        per_bucket = max((self._records - self._skipped.total()) / max(observations, 1), 1)
-        return Coverage(tested, untested, self._skipped, per_bucket if self.config.records.bucket else 1)
+        per_bucket = max((self._records - skipped.total()) / max(observations, 1), 1)
+        return Coverage(tested, untested, skipped, per_bucket if self.config.records.bucket else 1)
 
     def qualified(self, verdict: str, coverage: Coverage, found: bool, fails: bool) -> str:
         """The verdict with what it does not cover, and why a gate lets its findings pass."""
@@ -139,15 +140,10 @@ class Job:
         verdict += f"; {count(len(coverage.untested), 'key')} not tested" * bool(coverage.untested)
         with progress("Drawing"):
             page = render(
-                [*coverage.gaps(), *self.messages.everything()], title=title, verdict=verdict, facts=facts
+                [*coverage.gaps(), *self.remarks.everything()], title=title, verdict=verdict, facts=facts
             )
         try:
             path.write_bytes(page)
         except OSError as error:
             raise RunError(f"{path}: {error.strerror}") from None
         say(f"Wrote {path}")
-
-    def _problem(self, kind: str, place: str, detail: str) -> None:
-        if kind.startswith("skipped"):
-            self._skipped[kind] += 1
-        self.messages.problem(kind, place, detail)

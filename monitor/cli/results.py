@@ -1,11 +1,14 @@
 """Findings in words and tables."""
 
 from collections import Counter
+from itertools import groupby
 
 from monitor.cli.terminal import count, say
 from monitor.config import Config, Duration
+from monitor.engine.aggregates import is_internal
 from monitor.errors import InputError
 from monitor.events import printable
+from monitor.records.fields import AnyField, Category, Ignored, Number
 from monitor.report.recording import Finding
 
 MOST_NAMED = 20
@@ -19,22 +22,21 @@ def listed(names: list[str], most: int = MOST_NAMED) -> str:
 
 
 def what_was_taken(
-    config: Config, time: str | None, kinds_by_key: list[dict[str, str]], keyed: bool
+    config: Config, time: str | None, fields_by_key: list[dict[str, AnyField]], keyed: bool
 ) -> Facts:
-    votes = Counter(item for kinds in kinds_by_key for item in kinds.items())
-    kinds = dict(sorted(dict(item for item, _ in reversed(votes.most_common())).items()))
-    skipped = {
-        name: kind.partition(": ")[2] for name, kind in kinds.items() if kind.startswith("not watched")
-    }
+    fields = _commonest(fields_by_key)
+    skipped = {field.name: field.reason for field in fields if isinstance(field, Ignored)}
     watched = [
-        name if kind == "number" else f"{name} ({kind})"
-        for name, kind in kinds.items()
-        if name not in skipped and "=(" not in name  # A bucket's spare columns are not the user's.
+        field.name
+        if isinstance(field, Number) and not (field.flag or field.unit)
+        else f"{field.name} ({field})"
+        for field in fields
+        if field.name not in skipped and not is_internal(field.name)
     ]
     key = ", ".join(config.records.keys)
     if not key and keyed:
         key = "the series that the source names"
-    elif not key and (categories := [name for name, kind in kinds.items() if kind.startswith("category")]):
+    elif not key and (categories := [field.name for field in fields if isinstance(field, Category)]):
         key = f"none; if {listed(categories, 3)} tells several series apart, give it as --key"
     facts = [
         ("Time", printable(time or "none")),
@@ -43,6 +45,14 @@ def what_was_taken(
         ("Left out", listed([f"{name} ({why})" for name, why in skipped.items() if name != time])),
     ]
     return [fact for fact in facts if fact[1]]
+
+
+def _commonest(fields_by_key: list[dict[str, AnyField]]) -> list[AnyField]:
+    """For each name, a field of the kind that most keys gave it."""
+    every = [field for fields in fields_by_key for field in fields.values()]
+    votes = Counter((field.name, str(field)) for field in every)
+    ranked = sorted(every, key=lambda field: (field.name, -votes[field.name, str(field)]))
+    return [next(own) for _, own in groupby(ranked, lambda field: field.name)]
 
 
 def say_facts(facts: Facts) -> None:

@@ -44,7 +44,7 @@ def show_table(columns: dict[str, Sequence[str]]) -> None:
         )
 
 
-class Messages:
+class Remarks:
     """Says the first few problems of each kind as they come, and at the end how many there were."""
 
     def __init__(self) -> None:

@@ -24,7 +24,7 @@ STEP_SECONDS = 0.1
 READ_BYTES = 4 << 20
 
 
-class Lines(NamedTuple):
+class LineBatch(NamedTuple):
     values: list[bytes | None]
     numbers: list[int]
     times: list[float]
@@ -72,24 +72,24 @@ def _feed_patiently(
             return outcomes
 
 
-def lines(config: Config) -> Iterator[Lines]:
+def lines(config: Config) -> Iterator[LineBatch]:
     """What has arrived, which may be nothing, at least every STEP_SECONDS."""
     return _demo() if config.source.type == "demo" else _standard_input(config.limits.message_bytes)
 
 
-def _demo() -> Iterator[Lines]:
-    due = Lines([], [], [])
+def _demo() -> Iterator[LineBatch]:
+    due = LineBatch([], [], [])
     for number, (moment, value) in enumerate(demo.records(time.time()), 1):
         while moment > time.time():
             yield due
-            due = Lines([], [], [])
+            due = LineBatch([], [], [])
             time.sleep(STEP_SECONDS)
         due.values.append(value)
         due.numbers.append(number)
         due.times.append(moment)
 
 
-def _standard_input(longest: int) -> Iterator[Lines]:
+def _standard_input(longest: int) -> Iterator[LineBatch]:
     unfinished, count, ended = b"", 0, False
     while not ended:
         data, ended = _read(sys.stdin.fileno())
@@ -98,7 +98,7 @@ def _standard_input(longest: int) -> Iterator[Lines]:
         if finished and not count:
             finished[0] = finished[0].removeprefix(codecs.BOM_UTF8)
         numbers = [number for number, line in enumerate(finished, count + 1) if line.strip()]
-        yield Lines(
+        yield LineBatch(
             [finished[number - count - 1] for number in numbers], numbers, [time.time()] * len(numbers)
         )
         count += len(finished)

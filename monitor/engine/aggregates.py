@@ -60,6 +60,11 @@ def kinds_of(rows: Table, known: dict[str, Kind], config: Config) -> dict[str, K
     return kinds
 
 
+def is_internal(column: str) -> bool:
+    """Whether a bucket's column stands for no value that the user would know."""
+    return column.endswith(tuple(f"={label}" for label in (*SPARES, MISSING, OTHER)))
+
+
 def aggregate(rows: Table, kinds: dict[str, Kind], seen: dict[str, None], lent: Lent) -> dict[str, Any]:
     """The columns of the fields that the key has ever had, which `seen` remembers."""
     unseen = (name for name in rows.names if name in kinds and name not in seen)

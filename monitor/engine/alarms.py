@@ -14,13 +14,13 @@ CATCHING_UP = 2  # Records whose times pass this much faster than they arrive ar
 STEADY_LAG = 0.1  # Of the time that has passed.
 
 
-class Alarm(Struct):
+class OpenAlarm(Struct):
     event: Event
     raised: float  # By the wall clock. Minus infinity for a change that was history when it was found.
 
 
-class Alarms(Struct):
-    open: list[Alarm] = []
+class AlarmState(Struct):
+    open: list[OpenAlarm] = []
     first: tuple[float, float] | None = None  # The time of the key's first record, and of its arrival.
     skew: float = 0.0  # By how much the messages have steadily been behind the wall clock.
     probe: tuple[float, float] | None = None  # That lag at an earlier time of the wall clock.
@@ -49,7 +49,7 @@ class Alarms(Struct):
         closed = [alarm for alarm in self.open if _is_undone(alarm.event, event, config)]
         self.open = [alarm for alarm in self.open if alarm not in closed]
         if event.alarm:
-            self.open.append(Alarm(event, float(raised)))
+            self.open.append(OpenAlarm(event, float(raised)))
             if len(self.open) > MOST_OPEN:
                 self.open.remove(min(self.open, key=lambda alarm: _end(alarm, config)))
         return any(alarm.raised > -math.inf for alarm in closed) or (event.alarm and raised > -math.inf)
@@ -58,7 +58,7 @@ class Alarms(Struct):
         return [alarm.event for alarm in self.open if now < _end(alarm, config)]
 
 
-def _end(alarm: Alarm, config: Config) -> float:
+def _end(alarm: OpenAlarm, config: Config) -> float:
     metrics = config.metrics
     return alarm.raised + (metrics.alarm_limit if alarm.event.impact == "worse" else metrics.alarm_hold)
 

@@ -59,7 +59,7 @@ class PinnedBaseline:
             for field in offered.fields
             if field.name not in awaited
         ]
-        extra = {*counts, *so_far.kinds()} - {field.name for field in offered.fields}
+        extra = {*counts, *so_far.current()} - {field.name for field in offered.fields}
         reasons = dict.fromkeys(awaited, ONLY_IN_BASELINE) | dict.fromkeys(extra, "not in the baseline")
         return Schema([*fields, *(Ignored(name, why) for name, why in sorted(reasons.items()))])
 

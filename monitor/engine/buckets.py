@@ -19,7 +19,7 @@ from monitor.engine.context_log import LENT, context_values
 from monitor.engine.held import Held
 from monitor.records.selection import record_labels
 from monitor.records.table import POSITION, TIME, Table, group, join
-from monitor.records.values import present
+from monitor.records.values import has_value
 
 START = "(start)"  # The column with a bucket's time.
 SAMPLE = 256  # A bucket's quantiles and shares rest on one to two times this many of its records.
@@ -72,7 +72,7 @@ def row_sizes(rows: Table) -> Column:
     """About how many bytes it takes to hold each row."""
     sizes: Column = 8 * (~np.isnan(rows.numbers)).sum(axis=1)
     for column in rows.others.values():
-        sizes += 64 * present(column)
+        sizes += 64 * has_value(column)
         if np.ndarray in map(type, column.tolist()):
             sizes += [getattr(value, "nbytes", 0) for value in column.tolist()]
     return sizes

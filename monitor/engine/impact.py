@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from monitor.config import Detection
 from monitor.engine.explain import LEVELS, WORTH_NAMING
 from monitor.events import FieldShift, Impact
+from monitor.records.fields import OR_OTHER
 from monitor.records.selection import setting_for
 
 DIRECTED = {*LEVELS, "frequency", "upper mode share"}  # Where up and down are the field's own.
@@ -52,6 +53,4 @@ def impact_of(shift: FieldShift, detection: Detection) -> Impact | None:
 
 def _value_name(shift: FieldShift) -> str:
     """A category has no direction, but each of its values has: `status=503`."""
-    return (
-        shift.name if shift.category is None else f"{shift.name}={shift.category.removesuffix(' or (other)')}"
-    )
+    return shift.name if shift.category is None else f"{shift.name}={shift.category.removesuffix(OR_OTHER)}"

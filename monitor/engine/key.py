@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from monitor.config import Config
 from monitor.engine import aggregates, explain, impact
-from monitor.engine.alarms import Alarms
+from monitor.engine.alarms import AlarmState
 from monitor.engine.buckets import BucketState
 from monitor.engine.context import Observations
 from monitor.engine.context_log import LENT, SLACK, ContextLog
@@ -31,7 +31,7 @@ class Key:
         self.series_labels = series_labels or None  # Of a key that its format names.
         self.pace = Pace()
         self.context = ContextLog(tracker.context.config.records.context)
-        self.alarm_state = Alarms()
+        self.alarm_state = AlarmState()
         self.changes = 0
         self.last_event: Event | None = None
         self.sweep = 0  # How many sweeps for silent keys there had been at its last record.

@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct
 
 from monitor.config import FieldType
-from monitor.engine.alarms import Alarm, Alarms
+from monitor.engine.alarms import AlarmState, OpenAlarm
 from monitor.engine.context_log import ContextLog
 from monitor.engine.held import Held
 from monitor.engine.lateness import Lateness
@@ -84,7 +84,7 @@ class Key(_Core):
     labels: dict[str, str] | None  # Of a key that its format names.
     pace: Pace
     context: ContextLog
-    alarms: Alarms
+    alarms: AlarmState
     sweep: int
     is_live: bool
 
@@ -124,11 +124,11 @@ def open_monitor(data: bytes) -> Monitor:
 
 def _from_format_1(old: _Key1) -> Key:
     """It had one monitor and keys of one field, and its last event held the alarm from its own time on."""
-    alarms, settings = Alarms(), old.settings
+    alarms, settings = AlarmState(), old.settings
     if event := old.last_event:
         old.last_event = msgspec.structs.replace(event, alarm=event.reverts is None)
         time = event.detected_time.timestamp() if event.detected_time else -math.inf
-        alarms.open = [Alarm(event, min(time, old.last_arrival))] * (event.reverts is None)
+        alarms.open = [OpenAlarm(event, min(time, old.last_arrival))] * (event.reverts is None)
     keys = (settings.key,) if settings.key else ()
     return Key(
         **{name: getattr(old, name) for name in _Core.__struct_fields__},

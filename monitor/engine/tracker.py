@@ -201,7 +201,7 @@ class Tracker:
                 for name in schema.maps[len(self.schema.maps) :]
             ]
         elif schema.width or not self.index:
-            self.context.check_names([*schema.kinds(), *rows.names])
+            self.context.check_names([*schema.current(), *rows.names])
             if not schema.width:
                 kinds = ", ".join(f"{name} ({kind})" for name, kind in schema.kinds().items())
                 notices.append(f"nothing to watch in its first {len(rows)} records: {kinds or 'no fields'}")

@@ -81,9 +81,7 @@ def _rows(text: str, origin: str, listener: Listener) -> Iterator[tuple[int, dic
             elif names[1] == "error":
                 raise InputError(f"{place}: InfluxDB's answer ends in an error: {' '.join(cells).strip()}")
             elif len(cells) < len(names) or any(cells[len(names) :]):
-                listener.problem(
-                    "skipped (malformed)", place, f"{len(cells)} cells under {len(names)} columns"
-                )
+                listener.skip("malformed", place, f"{len(cells)} cells under {len(names)} columns")
             else:
                 yield (
                     reader.line_num,

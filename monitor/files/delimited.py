@@ -12,7 +12,7 @@ import pyarrow.csv
 
 from monitor.batch import Column
 from monitor.errors import InputError
-from monitor.files.layout import Layout, find_layout
+from monitor.files.layout import TableLayout, find_layout
 from monitor.files.options import Dialect, Listener
 from monitor.files.streams import Lines
 from monitor.files.tables import Draft
@@ -51,7 +51,7 @@ def _encode(block: str, first: int, origin: str) -> bytes:
         ) from None
 
 
-def _parse_regular(block: bytes, layout: Layout) -> pa.Table | None:
+def _parse_regular(block: bytes, layout: TableLayout) -> pa.Table | None:
     """The fast way, for blocks in which each line is one whole row."""
     if b'"' in block and (block.count(b'"') % 2 or f'{layout.separator} "'.encode() in block):
         return None
@@ -80,7 +80,7 @@ def _without_empty_rows(origin: str, lines: Column, cells: pa.Table) -> Draft:
     return Draft.of(origin, lines[filled], cells.filter(filled))
 
 
-def _parse_irregular(block: str, first: int, lines: Lines, layout: Layout, listener: Listener) -> Draft:
+def _parse_irregular(block: str, first: int, lines: Lines, layout: TableLayout, listener: Listener) -> Draft:
     """The careful way, for empty rows, comments, ragged rows and line breaks within quotes."""
     own = [line + "\n" for line in block.split("\n")[:-1]]
     line, width = first, len(layout.names)
@@ -102,7 +102,7 @@ def _parse_irregular(block: str, first: int, lines: Lines, layout: Layout, liste
             continue
         place, detail = f"{lines.origin}, line {line}", f"{len(row)} cells under {width} columns"
         if "".join(row[width:]).strip():
-            listener.problem("skipped (too many cells)", place, detail)
+            listener.skip("too many cells", place, detail)
             continue
         if len(row) < width:
             listener.problem("too few cells, the rest taken as missing", place, detail)

@@ -21,14 +21,14 @@ Rows = list[tuple[int, list[str]]]  # Each with the number of its last line.
 
 
 @dataclass(frozen=True)
-class Layout:
+class TableLayout:
     separator: str
     names: list[str]
     skipped: int  # The lines above the first row.
     header: str  # As it is written, for files that were joined with theirs.
 
 
-def find_layout(head: str, origin: str, dialect: Dialect) -> Layout:
+def find_layout(head: str, origin: str, dialect: Dialect) -> TableLayout:
     separator = dialect.separator or _find_separator(head)
     rows = _sample(head, separator)
     if not rows:
@@ -44,7 +44,7 @@ def find_layout(head: str, origin: str, dialect: Dialect) -> Layout:
     is_named = _name_count(header, width) > 0
     skipped = _units_line(rows, number) or number if is_named else number
     header += [""] * (width - len(header))
-    return Layout(separator, _distinct(header), skipped, line * is_named)
+    return TableLayout(separator, _distinct(header), skipped, line * is_named)
 
 
 def _sample(head: str, separator: str) -> Rows:

@@ -1,7 +1,8 @@
 """What the caller may say about files, and what the reader says back."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from monitor.batch import Rejection
@@ -29,7 +30,12 @@ class Listener:
     advance: Callable[[int], None] = _ignore
     problem: Callable[[str, str, str], None] = _ignore  # Its kind, its place and the detail.
     note: Callable[[str], None] = _ignore
+    skipped: Counter[str] = field(default_factory=Counter)  # Rows, by the kind of their problem.
+
+    def skip(self, cause: str, place: str, detail: str) -> None:
+        self.skipped[kind := f"skipped ({cause})"] += 1
+        self.problem(kind, place, detail)
 
     def rejected(self, rejections: Iterable[Rejection], unit: str = "line") -> None:
         for position, reason, detail, origin, *_ in rejections:
-            self.problem(f"skipped ({reason})", f"{origin}, {unit} {position}", detail)
+            self.skip(reason, f"{origin}, {unit} {position}", detail)

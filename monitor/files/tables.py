@@ -115,10 +115,10 @@ class Converter:
         """The rows with a word for a time: totals and repeated headers. A damaged time only is reported."""
         for row in np.flatnonzero(timeless & np.asarray(cells.is_valid())):
             text, place = cells[row].as_py(), f"{table.origin}, line {table.lines[row]}"
-            is_stray = not any(map(str.isdigit, text))
-            kind = "skipped (no record)" if is_stray else "without a time"
-            self._listener.problem(kind, place, f"{text[:50]!r} is not a date")
-            if is_stray:
+            if any(map(str.isdigit, text)):
+                self._listener.problem("without a time", place, f"{text[:50]!r} is not a date")
+            else:
+                self._listener.skip("no record", place, f"{text[:50]!r} is not a date")
                 yield int(row)
 
 

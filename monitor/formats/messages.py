@@ -15,7 +15,7 @@ from monitor.formats.flat_json import read_like
 from monitor.formats.points import Alike, Point, Record
 
 if TYPE_CHECKING:
-    from monitor.formats.registry import Reader, Registry
+    from monitor.formats.registry import Registry, SchemaReader
 
 OTLP_MEMBERS = {"resourceMetrics", "resourceLogs", "resourceSpans"}
 ENVELOPE_MEMBERS = {*OTLP_MEMBERS, "fields", "metrics", "payload", "op"}  # Each envelope has one of these.
@@ -143,7 +143,7 @@ class MessageReader:
             detail = f"the {found} message does not fit its schema: {str(error) or 'it ends too soon'}"
             raise Refused("malformed", detail) from None
 
-    def _reader(self, schema_id: bytes) -> "Reader":
+    def _reader(self, schema_id: bytes) -> "SchemaReader":
         if not self._config.schema_registry.url:
             raise Refused(
                 "unknown_schema", "Avro or Protobuf from a schema registry; set schema_registry.url"

@@ -21,19 +21,19 @@ ASK_AGAIN_SECONDS = 1  # For a schema that is missing. A registry's replica may 
 NO_SUCH = 40401, 40402, 40403  # Subject, version, schema. Any other 404 means that the URL is wrong.
 
 
-class Reference(msgspec.Struct):
+class SchemaReference(msgspec.Struct):
     name: str
     subject: str
     version: int
 
 
-class Schema(msgspec.Struct, rename="camel"):
+class RegisteredSchema(msgspec.Struct, rename="camel"):
     schema: str
     schema_type: str = "AVRO"
-    references: list[Reference] | None = None
+    references: list[SchemaReference] | None = None
 
 
-class Reader(NamedTuple):
+class SchemaReader(NamedTuple):
     format: str
     read: Callable[[bytes], Any]
     read_all: Callable[[list[bytes]], Alike]  # Faster, but one bad message fails them all.
@@ -42,10 +42,10 @@ class Reader(NamedTuple):
 class Registry:
     def __init__(self, server: Server) -> None:
         self._client = Client(server)
-        self._readers: dict[bytes, Reader] = {}
+        self._readers: dict[bytes, SchemaReader] = {}
         self._failures: dict[bytes, tuple[str, float]] = {}  # Why, and until when that holds.
 
-    def reader(self, schema_id: bytes) -> Reader:
+    def reader(self, schema_id: bytes) -> SchemaReader:
         """`schema_id` is a zero and four bytes of an id, or a one and sixteen bytes of a GUID."""
         if reader := self._readers.get(schema_id):
             return reader
@@ -64,7 +64,7 @@ class Registry:
             self._failures[schema_id] = why, until
         raise Refused("unknown_schema", why)
 
-    def _fetch(self, schema_id: bytes) -> Reader:
+    def _fetch(self, schema_id: bytes) -> SchemaReader:
         if len(schema_id) == 17 and schema_id[0] == 1:
             path = f"schemas/guids/{uuid.UUID(bytes=schema_id[1:])}"
         elif len(schema_id) == 5 and schema_id[0] == 0 and schema_id[1] < 0x80:
@@ -73,7 +73,7 @@ class Registry:
             raise Refused("unknown_schema", f"{schema_id[:17].hex()} is not the id of a schema")
         schema = self._get(path)
         if schema.schema_type == "JSON":
-            return Reader(
+            return SchemaReader(
                 "json", msgspec.json.decode, lambda payloads: list(map(msgspec.json.decode, payloads))
             )
         options = {}
@@ -88,7 +88,7 @@ class Registry:
             raise Refused("unknown_schema", f"the registry's {path} cannot be used: {error}") from None
 
     def _references(
-        self, schema: Schema, options: dict[str, str], found: dict[str, tuple[str, str]]
+        self, schema: RegisteredSchema, options: dict[str, str], found: dict[str, tuple[str, str]]
     ) -> dict[str, tuple[str, str]]:
         """The names and texts of all that it refers to, each after those that it needs itself."""
         for reference in schema.references or ():
@@ -101,13 +101,13 @@ class Registry:
                 found[path] = reference.name, other.schema
         return found
 
-    def _get(self, path: str, **query: str) -> Schema:
+    def _get(self, path: str, **query: str) -> RegisteredSchema:
         try:
             answer = self._client.get(path, query, timeout=TIMEOUT_SECONDS)
             if answer.status_code == 404 and answer.json().get("error_code") in NO_SUCH:
                 raise _Missing(f"the registry has no {path}")
             if answer.status_code == 200:
-                return msgspec.json.decode(answer.content, type=Schema)
+                return msgspec.json.decode(answer.content, type=RegisteredSchema)
             why = f"it answers {answer.status_code} {answer.reason}"
             why += "; check its credentials in schema_registry" * (answer.status_code in (401, 403))
         except (requests.JSONDecodeError, msgspec.DecodeError, AttributeError):
@@ -121,13 +121,13 @@ class _Missing(Exception):
     pass
 
 
-def _build(schema: Schema, references: Iterable[tuple[str, str]]) -> Reader:
+def _build(schema: RegisteredSchema, references: Iterable[tuple[str, str]]) -> SchemaReader:
     if schema.schema_type == "PROTOBUF":
         from monitor.formats import descriptors
 
         protobuf = descriptors.reader(schema.schema, references)
-        return Reader("protobuf", protobuf, protobuf.read_all)
+        return SchemaReader("protobuf", protobuf, protobuf.read_all)
     from monitor.formats.avro import AvroReader
 
     avro = AvroReader(schema.schema, [text for _, text in references])
-    return Reader("avro", avro, avro.read_all)
+    return SchemaReader("avro", avro, avro.read_all)

@@ -14,7 +14,7 @@ COUNTING_PARTS = ("count", "sum", "bucket")  # Of a histogram or a summary.
 REMEMBERED = 8 * 86_400_000  # For how long a silent series' last sample is kept: over a week.
 
 
-class Observations(NamedTuple):
+class Readings(NamedTuple):
     series: Series
     field: str
     times: Column
@@ -43,7 +43,7 @@ class Query:
         found = self._api.evaluated(self.text, after, until, self._step or USUAL_STEP)
         return self._without_repeats(found, after, until) if found and self._selectors else found
 
-    def observations(self, found: list[Samples], until: int) -> list[Observations]:
+    def observations(self, found: list[Samples], until: int) -> list[Readings]:
         """What was fetched, joined to what came before it."""
         numbers = (series.take(~np.isnan(series.values)) for series in found)  # NaN is a gap, as in 0/0.
         observed = [self._observe(series) for series in numbers if len(series.times)]
@@ -61,7 +61,7 @@ class Query:
             series.take(~np.isin(series.times, repeats.get(_identity(series.labels), ()))) for series in found
         ]
 
-    def _observe(self, series: Samples) -> Observations:
+    def _observe(self, series: Samples) -> Readings:
         labels = dict(series.labels)
         metric = labels.pop("__name__", "")
         title = self._name or metric or (self.text if self._among_others or not labels else "")
@@ -70,7 +70,7 @@ class Query:
         field, times, values = "value", series.times, series.values
         if self._is_selector:
             field, times, values = self._join(series, self._is_counter(metric))
-        return Observations(Series.of(title, labels), self._name or field, times, values)
+        return Readings(Series.of(title, labels), self._name or field, times, values)
 
     def _join(self, series: Samples, is_counter: bool) -> tuple[str, Column, Column]:
         identity = frozenset(series.labels.items())

@@ -10,7 +10,7 @@ from monitor.batch import Batch
 from monitor.config import Source
 from monitor.errors import InputError
 from monitor.prometheus.api import Api, TooMuch
-from monitor.prometheus.queries import USUAL_STEP, Observations, Query
+from monitor.prometheus.queries import USUAL_STEP, Query, Readings
 
 FIRST_STEPS = 16  # In the first page, while the number of series is not known.
 MOST_STEPS = 10_000  # Prometheus refuses more than 11,000.
@@ -56,7 +56,7 @@ class Pages:
                 observed += own
         return self._batch(observed) if observed else None
 
-    def _batch(self, observed: list[Observations]) -> Batch:
+    def _batch(self, observed: list[Readings]) -> Batch:
         """In order of time, and then of key, so that the length of a page has no say."""
         observed.sort(key=lambda each: each.series.key)
         times = np.concatenate([each.times for each in observed])

@@ -9,15 +9,17 @@ from msgspec import Struct
 
 from monitor.batch import Column
 from monitor.records.numerals import base_unit, numeral
-from monitor.records.values import TRUTH, label, present
+from monitor.records.values import TRUTH, has_value, label
 
 OTHER = "(other)"
+OR_OTHER = f" or {OTHER}"  # After the value that makes up most of a pool.
 POOL_MEMORY = 8  # A pool is named after the value that makes up most of this many.
 RESET_SHARE = 0.5  # After a counter has lost more of its value than this, its increase is unknown.
 RESTART_SHARE = 0.1  # A total with less than this left has begun again from zero.
 JUMP_SHARE, JUMP_STEPS = 0.05, 10  # A total jumps if it moves by this share, and as many usual increases.
 HABIT, HABIT_ROWS = 3, 1000  # So many falls within so many rows are a sawtooth, and no news.
 GLITCH = 2  # So many wrong totals in a row are no collapse.
+ROW_NUMBER, TIMESTAMP = "row number", "timestamp"  # Reasons not to watch a field, as are these two.
 FREE_TEXT, ONLY_IN_BASELINE = "identifier or free text", "only in the baseline"
 
 
@@ -302,7 +304,7 @@ class Category(Field, tag="category"):
 
 def _pool_label(values: list[str]) -> str:
     latest = values[-POOL_MEMORY:]
-    return next((f"{value} or {OTHER}" for value in latest if 2 * latest.count(value) > len(latest)), OTHER)
+    return next((value + OR_OTHER for value in latest if 2 * latest.count(value) > len(latest)), OTHER)
 
 
 def labels_of(numbers: Column, others: Column | None) -> list[str | None]:
@@ -323,7 +325,7 @@ def _label(number: float, other: str | Column | None) -> str | None:
 
 def filled(numbers: Column, others: Column | None) -> Column:
     has_number: Column = numbers == numbers
-    return has_number if others is None else has_number | present(others)
+    return has_number if others is None else has_number | has_value(others)
 
 
 AnyField = Ignored | Map | Retired | Presence | Number | Counter | Falls | Vector | Category

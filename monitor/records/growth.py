@@ -14,7 +14,7 @@ MOST_RARE = 128  # Rare fields of one key, each of which costs a column.
 
 def extend(schema: Schema, table: Table, index: int, config: Config, spares: int = 0) -> list[AnyField]:
     """The maps and fields that the table adds to a schema which has had `index` observations."""
-    known, lives = schema.kinds(), list(_lives(schema, table, index))
+    known, lives = schema.current(), list(_lives(schema, table, index))
     maps = list(schema.maps)
     for pattern in find_maps(lives):  # An outer map comes first, and includes those within it.
         if not branch_of(pattern.replace("*", "entry"), maps) and pattern not in maps:

@@ -16,6 +16,8 @@ from monitor.records.fields import (
     JUMP_SHARE,
     RESET_SHARE,
     RESTART_SHARE,
+    ROW_NUMBER,
+    TIMESTAMP,
     AnyField,
     Category,
     Counter,
@@ -158,7 +160,7 @@ def _field(name: str, values: Column, others: Column | None, times: Column, conf
     if not len(numbers) or not _is_quantity(numbers, rest, words):
         return _text(name, words, labels_of(values, others), config)
     if not unit and _is_time(name, words, numbers, times[is_number]):
-        return Ignored(name, "timestamp")
+        return Ignored(name, TIMESTAMP)
     zeros, ones = np.count_nonzero(numbers == 0), np.count_nonzero(numbers == 1)
     is_binary = zeros + ones == len(numbers)
     strict = bool(not is_binary and texts.count(TRUTH) < (1 - MOST) * len(numbers))
@@ -166,7 +168,7 @@ def _field(name: str, values: Column, others: Column | None, times: Column, conf
         return Number(name, strict, unit or "", flag=bool(is_binary and zeros and ones and not unit))
     is_row_number = (np.diff(numbers) == 1).all() and not TOTAL.search(words)
     if is_row_number and name not in config.records.fields:
-        return Ignored(name, "row number")
+        return Ignored(name, ROW_NUMBER)
     return Counter(name, strict, unit or "")
 
 
@@ -213,7 +215,7 @@ def _text(name: str, words: str, labels: list[str | None], config: Config) -> An
     sample = [text or "" for text in labels[:: len(labels) // 200 + 1]]
     dates = sum(bool(is_date(text) or (timely and re.search(r"\d[-/.:]\d", text))) for text in sample)
     if 2 * dates > len(sample):
-        return Ignored(name, "timestamp")
+        return Ignored(name, TIMESTAMP)
     distinct = len(set(labels))
     if distinct > max(len(labels) / 2, MANY) or distinct == len(labels) > FEW:
         is_ambiguous = all((written := numeral(text)) and written.is_ambiguous for text in sample)

@@ -11,7 +11,7 @@ import numpy as np
 
 from monitor.batch import Column
 from monitor.records.table import FIRST_FIELD, Table
-from monitor.records.values import present
+from monitor.records.values import has_value
 
 ARRIVALS = 2  # New entries on one occasion are a change. On a second, after one has left, they are a habit.
 CROWD = 16  # So many names that come and go make a map, however they are spelt and however rare.
@@ -105,5 +105,7 @@ class Folding:
                 numbers[:, at] = np.nancumsum(entries, axis=1)[:, -1] / np.where(counts, counts, np.nan)
             for place in reversed(places):
                 if (texts := table.others.get(table.names[place])) is not None:
-                    others[name] = np.where(present(texts), texts, others[name]) if name in others else texts
+                    others[name] = (
+                        np.where(has_value(texts), texts, others[name]) if name in others else texts
+                    )
         return Table(tuple(self.sources), numbers, others, self.plans)

@@ -70,9 +70,8 @@ def unseen(batch: Batch, config: Config) -> str | None:
 
     def is_opaque(column: Column) -> bool:
         values = [value for value in column[:1000].tolist() if type(value) is str]
-        return 3 * sum(bool(ENCODED.match(value)) for value in values) > len(
-            values
-        )  # Of base64, 2 in 3 end in =.
+        # Two in three base64 texts end in padding.
+        return 3 * sum(bool(ENCODED.match(value)) for value in values) > len(values)
 
     names = selected(batch.columns, config.records)[:MOST_FIELDS]
     opaque = [
@@ -86,6 +85,12 @@ def unseen(batch: Batch, config: Config) -> str | None:
             f"{batch.origin}: {warning}, and there is no number beside it; ignore it to test the rest"
         )
     return warning
+
+
+def span(times: Column) -> float:
+    """The seconds that they cover. From the quantiles, so that one wild timestamp does not count."""
+    known = times[np.isfinite(times)]
+    return float(np.ptp(np.quantile(known, [0.05, 0.95]))) / 0.9 if len(known) else 0.0
 
 
 def _numbers(batch: Batch, config: Config) -> dict[str, Column]:
@@ -156,12 +161,9 @@ def _key_by_level(
 
 def _bucket(groups: Column, times: Column) -> str | None:
     """The shortest in which a typical key has enough records, if they come at random."""
-    known = times[np.isfinite(times)]
-    if len(known) < FEWEST_ROWS or _steadiness(groups, times) >= STEADY:
+    if np.isfinite(times).sum() < FEWEST_ROWS or _steadiness(groups, times) >= STEADY:
         return None
-    # From the quantiles, so that one wild timestamp does not set the rate.
-    seconds = np.ptp(np.quantile(known, [0.05, 0.95])) / 0.9
-    needed = RECORDS_PER_BUCKET * seconds / np.median(np.bincount(groups))
+    needed = RECORDS_PER_BUCKET * span(times) / np.median(np.bincount(groups))
     return next((name for name, length in BUCKETS.items() if 0 < needed <= length), None)
 
 

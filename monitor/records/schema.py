@@ -58,9 +58,13 @@ class Schema:
             repr([(type(f).__name__, f.name, f.width, _kind(f)) for f in self.fields])
         )
 
+    def current(self) -> dict[str, AnyField]:
+        """The field that each name is at present."""
+        return {field.name: field for field in self.fields if not isinstance(field, Map | Retired)}
+
     def kinds(self) -> dict[str, str]:
-        """What each name is at present."""
-        return {field.name: _kind(field) for field in self.fields if _kind(field)}
+        """The same, in words."""
+        return {name: str(field) for name, field in self.current().items()}
 
     def locate(self, column: int) -> tuple[AnyField, int]:
         """The field that an encoded column belongs to, and which of its columns it is."""
@@ -75,7 +79,7 @@ class Schema:
         if not self.maps or "folded" in table.plans:
             return table
         if (folding := table.plans.get(key := f"folding {self._signature}")) is None:
-            folding = table.plans[key] = Folding.of(table.names, self.maps, self.kinds())
+            folding = table.plans[key] = Folding.of(table.names, self.maps, self.current())
             folding.plans["folded"] = True
         return folding.apply(table)
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from monitor.batch import Batch, Column
+from monitor.batch import ESCAPES, Batch, Column
 from monitor.config import Config, Duration, FieldType, Records
 from monitor.errors import InputError, suggest
 from monitor.records.times import time_field
@@ -16,7 +16,7 @@ from monitor.records.values import label
 
 ONLY_KEY = "all"
 KEY_PART = re.compile(r"((?:[^\\,]|\\.)+)(?:, |$)", re.DOTALL)
-_ESCAPES = str.maketrans({",": r"\,", "\\": r"\\"})
+
 
 T = TypeVar("T")
 
@@ -55,7 +55,7 @@ def _by_distinct(read: Callable[[Any], str | None], values: list[Any]) -> list[s
 
 
 def _joined(values: tuple[Any, ...]) -> str | None:
-    parts = [part.translate(_ESCAPES) for part in map(label, values) if part]
+    parts = [part.translate(ESCAPES) for part in map(label, values) if part]
     return ", ".join(parts) if len(parts) == len(values) else None
 
 

@@ -13,7 +13,7 @@ from monitor.errors import suggest
 from monitor.records.dates import is_date, order_of
 from monitor.records.selection import needs_time, record_keys, selected
 from monitor.records.times import both_times
-from monitor.records.values import INFINITE, LONGEST_NAME, present, split
+from monitor.records.values import INFINITE, LONGEST_NAME, has_value, split
 
 # The columns of `Table.numbers` that come before the fields. BLANK stands in for an absent field.
 POSITION, TIME, OWN_TIME, BLANK, FIRST_FIELD = range(5)
@@ -45,7 +45,7 @@ class Table:
         filled: Column = ~np.isnan(self.numbers)[:, FIRST_FIELD + places]
         for at, place in enumerate(places.tolist() if self.others else ()):
             if (others := self.others.get(self.names[place])) is not None:
-                filled[:, at] |= present(others)
+                filled[:, at] |= has_value(others)
         return filled
 
     def rows_of(self) -> dict[str, Column]:

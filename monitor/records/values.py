@@ -76,7 +76,7 @@ def _split_texts(column: Column, texts: list[str | None], mark: Mark | None) -> 
     ), column if has_others else None
 
 
-def present(others: Column) -> Column:
+def has_value(others: Column) -> Column:
     return np.fromiter(map(is_not, others.tolist(), repeat(None)), bool, len(others))
 
 

@@ -1,4 +1,4 @@
-"""Encoding a finished table at once, as a baseline or with hindsight."""
+"""Encoding a finished table at once, as a baseline or for an offline test."""
 
 import copy
 from itertools import groupby
@@ -9,7 +9,18 @@ import numpy as np
 
 from monitor.batch import Batch, Column, Rejection
 from monitor.config import Config
-from monitor.records.fields import AnyField, Category, Counter, Ignored, Map, Number, Scalar, labels_of
+from monitor.records.fields import (
+    ROW_NUMBER,
+    TIMESTAMP,
+    AnyField,
+    Category,
+    Counter,
+    Ignored,
+    Map,
+    Number,
+    Scalar,
+    labels_of,
+)
 from monitor.records.growth import extend
 from monitor.records.inference import TOTAL, words_of
 from monitor.records.order import is_disordered, time_order
@@ -114,7 +125,7 @@ def _as_sample(table: Table, config: Config) -> Table:
         return table
     shuffled = table[np.random.default_rng(SEED).permutation(len(table))]
     for field in fields:
-        if isinstance(field, Ignored) and field.reason == "row number":  # It has to stay one.
+        if isinstance(field, Ignored) and field.reason == ROW_NUMBER:  # It has to stay one.
             place = FIRST_FIELD + table.names.index(field.name)
             shuffled.numbers[:, place] = table.numbers[:, place]
     return shuffled
@@ -125,7 +136,7 @@ def _tells_time(field: AnyField, config: Config) -> bool:
     if isinstance(field, Counter):
         is_named = TOTAL.search(words := words_of(field.name)) and words != "total"
         return bool(is_named or chosen_type(field.name, config.records))
-    return isinstance(field, Ignored) and field.reason == "timestamp"
+    return isinstance(field, Ignored) and field.reason == TIMESTAMP
 
 
 def _is_sorted(field: AnyField, table: Table) -> bool:

@@ -17,13 +17,13 @@ from monitor.report.panels import (
     Json,
     Panel,
     Values,
-    leading,
     panel_of,
     partner_of,
     ranked_panels,
+    shown_shifts,
     takes_part,
 )
-from monitor.report.recording import History
+from monitor.report.recording import KeyHistory
 from monitor.report.timeline import Timeline
 
 MOST_PANELS = 24
@@ -41,12 +41,12 @@ class Placed(NamedTuple):
 
 
 class Detail:
-    def __init__(self, history: History, events: Sequence[Event]) -> None:
+    def __init__(self, history: KeyHistory, events: Sequence[Event]) -> None:
         self._history, self._events = history, events
         times = history.times()
         self.axis = Axis(times, history.lives[0][1])
         self._placed = _place(events, history, times)
-        self._shifts = [shift for event in events for shift in leading(event.fields)]
+        self._shifts = [shift for event in events for shift in shown_shifts(event.fields)]
         self._panels = ranked_panels(self._shifts, history.fields)
 
     def data(self, points: int, explained: int, usual: Mapping[Panel, tuple[float, float]] = {}) -> Json:
@@ -91,7 +91,7 @@ class Detail:
         low, high = (at + end - event.change_index for end in event.change_interval)
         rows = {"x": at, "from": low, "to": high, "since": since, "until": until - 1}
         reach = max(until - at if isinstance(event.detected_index, int) else 0, high - low)
-        series, levels, figures, told = [], [], list[Json](), leading(event.fields)
+        series, levels, figures, told = [], [], list[Json](), shown_shifts(event.fields)
         for shift in (shift for shift in event.fields if takes_part(shift, event.fields[0])):
             own, partner = values.get(panel_of(shift, fields)), values.get(partner_of(shift, fields))
             series += [each.name for each in (own, partner) if each]
@@ -108,7 +108,7 @@ def plain_card(event: Event) -> Json:
     return cards.brief(event) | {"facts": cards.facts(event), "series": [], "figures": []}
 
 
-def _place(events: Sequence[Event], history: History, times: Column) -> list[Placed]:
+def _place(events: Sequence[Event], history: KeyHistory, times: Column) -> list[Placed]:
     """A heading describes the rows up to the alarm or, offline, as far as the neighbouring changes."""
     found = [(at, event) for event in events if (at := _row(event, history, times)) is not None]
     found.sort(key=lambda pair: pair[0])
@@ -124,7 +124,7 @@ def _place(events: Sequence[Event], history: History, times: Column) -> list[Pla
     return placed
 
 
-def _row(event: Event, history: History, times: Column) -> int | None:
+def _row(event: Event, history: KeyHistory, times: Column) -> int | None:
     """A key that was forgotten and came back has had an index more than once. The time tells which."""
     rows = [history.row(event.change_index, life) for life in range(len(history.lives))]
     rows = [row for row in rows if 0 <= row < history.count]

@@ -4,11 +4,12 @@ import math
 
 import numpy as np
 
+from detectors.descriptive import present
 from detectors.display import figures
 from monitor.batch import Column
 from monitor.engine.explain import LEVELS, phrase
 from monitor.events import FieldShift, printable
-from monitor.report.panels import CATEGORIES, Json, Values, decimals, present
+from monitor.report.panels import CATEGORIES, Json, Values, decimals
 
 HISTOGRAM_ROWS, CLOUD_ROWS, BINS, FEWEST_BINS = 20_000, 150, 32, 16
 

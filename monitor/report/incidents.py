@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from monitor.engine.explain import LEVELS, SHARES
 from monitor.events import Event, FieldShift, printable
-from monitor.report.panels import leading
+from monitor.report.panels import shown_shifts
 
 # Changes came together if they began within a minute, as people see it, or within a few observations,
 # which is as well as a slow stream can tell.
@@ -48,7 +48,7 @@ class Incident:
     def move(self) -> Move | None:
         """The one with most of the evidence."""
         evidence: dict[Move, float] = defaultdict(float)
-        for shift in (shift for event in self.events for shift in leading(event.fields)):
+        for shift in (shift for event in self.events for shift in shown_shifts(event.fields)):
             evidence[Move.of(shift)] += shift.share
         return max(evidence, key=evidence.__getitem__, default=None)
 
@@ -68,7 +68,7 @@ def incidents(changes: Iterable[tuple[Event, float | None]]) -> list[Incident]:
         (low, high), (untimed, onset) = event.change_interval, _onset(event)
         rows = TOGETHER_OBSERVATIONS + high - low
         reach = (rows if untimed else max(TOGETHER_SECONDS, rows * (gap or 0))) / 2
-        kinds = [(event.monitor, untimed, Move.of(shift)) for shift in leading(event.fields)]
+        kinds = [(event.monitor, untimed, Move.of(shift)) for shift in shown_shifts(event.fields)]
         alike = (latest[kind] for kind in kinds if kind in latest)
         incident = next((i for i in alike if onset - reach <= i.until and event.key not in i.keys), None)
         if incident is None:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from monitor.errors import Obstacle
 from monitor.events import count, printable
 from monitor.report.detail import MOST_PANELS, Detail, plain_card
 from monitor.report.document import document
@@ -40,7 +41,7 @@ class Subject:
         holds = {
             "changed": self.finding.events,
             "silent": self.last is not None,
-            "untested": self.finding.untested,
+            "untested": self.finding.untested and str(self.finding.untested),
             "skipping": self.rejected.counts,
         }
         return [state for state, held in holds.items() if held] or ["quiet"]
@@ -83,7 +84,8 @@ def _subjects(findings: Sequence[Finding]) -> Iterator[Subject]:
                 tallies[rejection.key].add(rejection, recording.partition)
         yield from (Subject(finding, tallies.pop(finding.key, Tally())) for finding in own)
         for key, tally in tallies.items():
-            yield Subject(Finding(key, 0, {}, [], "every row was skipped", recording, own[0].monitor), tally)
+            finding = Finding(key, 0, {}, [], Obstacle("every row was skipped"), recording, own[0].monitor)
+            yield Subject(finding, tally)
 
 
 def _prepare(subjects: list[Subject]) -> list[int]:
@@ -126,7 +128,7 @@ def _entries(subjects: list[Subject]) -> list[Entry]:
 
 
 def _details(subjects: list[Subject], span: list[int], fineness: float, online: bool) -> list[Json]:
-    parts = sum(s.interest() * (min(len(s.finding.kinds), MOST_PANELS) + 1) for s in subjects if s.detail)
+    parts = sum(s.interest() * (min(len(s.finding.fields), MOST_PANELS) + 1) for s in subjects if s.detail)
     explained = int(fineness * EXPLAINED_CHANGES / max(sum(bool(s.finding.events) for s in subjects), 1))
     details = []
     for subject in subjects:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from detectors.descriptive import present
 from monitor.batch import Column
 from monitor.events import FieldShift, printable
 from monitor.records.fields import (
@@ -113,7 +114,7 @@ def takes_part(shift: FieldShift, first: FieldShift) -> bool:
     return shift.share >= LEAST_PART * first.share and shift.usual != shift.after
 
 
-def leading(shifts: Sequence[FieldShift]) -> list[FieldShift]:
+def shown_shifts(shifts: Sequence[FieldShift]) -> list[FieldShift]:
     """The fields that have a real part in a change. The two fields of a correlation count as one."""
     found = list(shifts[:1])
     for shift in shifts[1:LEADING_FIELDS]:
@@ -134,10 +135,6 @@ def ranked_panels(shifts: Iterable[FieldShift], fields: Fields) -> list[Panel]:
         for panel in [] if isinstance(field, Presence | Falls) else panels_in(field, ELEMENTS):
             weights.setdefault(panel, 0)
     return sorted(filter(None, weights), key=lambda panel: -weights[panel])
-
-
-def present(numbers: Column) -> Column:
-    return np.extract(~np.isnan(numbers), numbers)
 
 
 def commonest(codes: Column) -> list[int]:

@@ -13,6 +13,7 @@ import numpy as np
 from monitor.batch import Column, Rejection
 from monitor.config import DEFAULT_MONITOR
 from monitor.engine import Observations
+from monitor.errors import Obstacle
 from monitor.events import Event
 from monitor.records.fields import AnyField, Category
 from monitor.report.panels import Panel, Reading, Values, drawable, value_labels
@@ -26,9 +27,9 @@ class Finding:
 
     key: str
     observations: int
-    kinds: dict[str, str]
+    fields: dict[str, AnyField]
     events: list[Event]
-    untested: str | None  # Why the key could not be tested.
+    untested: Obstacle | None
     recording: "Recording | None"
     monitor: str = DEFAULT_MONITOR
     gap: float | None = None  # The mean number of seconds between observations.
@@ -41,7 +42,7 @@ class Chunk(NamedTuple):
     labels: dict[Reading, list[str | None]]  # What each column of a category stood for.
 
 
-class History:
+class KeyHistory:
     """One key's observations. Rows count on where its index starts again, after it has been forgotten."""
 
     def __init__(self, spool: IO[bytes], lock: threading.Lock) -> None:
@@ -123,13 +124,13 @@ class Recording:
     def __init__(self, spool: IO[bytes], partition: int | None = None) -> None:
         self.partition = partition
         self.rejections: list[Rejection] = []
-        self.histories: dict[str, History] = {}
+        self.histories: dict[str, KeyHistory] = {}
         self._spool, self._lock = spool, threading.Lock()
 
     def add(self, key: str, observations: Observations) -> None:
         if len(observations.rows):
             if key not in self.histories:
-                self.histories[key] = History(self._spool, self._lock)
+                self.histories[key] = KeyHistory(self._spool, self._lock)
             self.histories[key].add(observations)
 
     def sample(self, key: str, index: int, statistic: dict[str, float], threshold: dict[str, float]) -> None:
@@ -139,8 +140,8 @@ class Recording:
                     history.samples[name].append((history.row(index), value / threshold[name]))
 
 
-def in_memory(observations: Observations) -> History:
-    history = History(io.BytesIO(), threading.Lock())
+def in_memory(observations: Observations) -> KeyHistory:
+    history = KeyHistory(io.BytesIO(), threading.Lock())
     history.add(observations)
     history.flush()
     return history

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from benchmarks.hindsight import UNCHANGING
-from benchmarks.hindsight_scores import adjusted_rand, covering, f1
+from benchmarks.offline import UNCHANGING
+from benchmarks.offline_scores import adjusted_rand, covering, f1
 from benchmarks.scenarios import CHANGES, QUIET, RESTLESS, autoregressive, normal
 from detectors import segment
 

@@ -1,6 +1,6 @@
 """Scores of `segment` on labelled data, and the false-verdict rate of every offline test.
 
-    python -m benchmarks.hindsight DATA_FOLDER [--trials N] [--parts scores,stream,nulls,levels]
+    python -m benchmarks.offline DATA_FOLDER [--trials N] [--parts scores,stream,nulls,levels]
 
 DATA_FOLDER holds `tcpd`, `classes` and `tssb`, each with CSV or Parquet files and a `labels.json`.
 A file that is left out is scored with those of the grid's constants that do best on the other files.
@@ -18,7 +18,7 @@ from unittest.mock import patch
 import numpy as np
 from pyarrow import csv, parquet
 
-from benchmarks.hindsight_scores import adjusted_rand, covering, f1
+from benchmarks.offline_scores import adjusted_rand, covering, f1
 from benchmarks.scenarios import QUIET, RESTLESS, autoregressive, normal
 from detectors import ChangeDetector, change_test, compare, mmd_test, segment, sphere_test
 
@@ -75,7 +75,7 @@ def labelled(folder):
         yield name, np.column_stack([table[c].to_numpy() for c in labels["columns"]]), labels["changes"]
 
 
-def hindsight(rows):
+def segmented(rows):
     return [boundary.change_index for boundary in segment(rows)]
 
 
@@ -107,17 +107,17 @@ def left_out(files, find, grid, goal):
 def scores(data):
     tcpd = [file for file in labelled(data / "tcpd") if file[1].shape[1] == 1]
     line = "tcpd, {} univariate series, {}: F1 {:.3f}, covering {:.3f}"
-    print(line.format(len(tcpd), "defaults", *scored(tcpd, hindsight).mean(axis=0)))
-    print(line.format(len(tcpd), "each left out", *left_out(tcpd, hindsight, TCPD_GRID, [1, 1]).mean(axis=0)))
+    print(line.format(len(tcpd), "defaults", *scored(tcpd, segmented).mean(axis=0)))
+    print(line.format(len(tcpd), "each left out", *left_out(tcpd, segmented, TCPD_GRID, [1, 1]).mean(axis=0)))
     sets = defaultdict(list)
     for name, rows, (labels,) in labelled(data / "classes"):
-        sets[name.split("_seed")[0]].append(adjusted_rand(hindsight(rows), labels, len(rows)))
+        sets[name.split("_seed")[0]].append(adjusted_rand(segmented(rows), labels, len(rows)))
     means = {name: np.mean(indices) for name, indices in sets.items()}
     print(
         f"classes: adjusted Rand index {np.mean([*means.values()]):.3f};",
         *(f"{k} {v:.3f}" for k, v in means.items()),
     )
-    waveforms(data, "segment", hindsight)
+    waveforms(data, "segment", segmented)
 
 
 def waveforms(data, name, find):

@@ -8,12 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from detectors import Boundary, segment
-from detectors.samples import TooShort
 from detectors.segmentation.search import FEWEST_ROWS
 from monitor.engine import Observations, explain
 from monitor.engine.context_log import SLACK, ContextLog
+from monitor.errors import NO_FIELD, Obstacle
 from monitor.events import Event
-from monitor.hindsight.inputs import Input, judge, with_novelty
+from monitor.offline.inputs import Input, judge, with_novelty
 from monitor.records import whole
 from monitor.records.table import OWN_TIME, TIME
 
@@ -25,7 +25,7 @@ class Segmentation:
     key: str
     observations: Observations
     events: list[Event]
-    untested: str | None = None
+    untested: Obstacle | None = None
 
 
 def segment_table(source: Input, alpha: float = 0.05) -> Iterator[Segmentation]:
@@ -39,13 +39,13 @@ def _segment_key(source: Input, key: str, alpha: float, keys: int) -> Segmentati
     schema = whole.schema_of(table, source.config)
     seen = Observations(0, table.numbers[:, TIME], source.encode(key, schema), schema)
     if len(table) < FEWEST_ROWS:
-        return Segmentation(key, seen, [], TooShort(key, len(table), FEWEST_ROWS).complaint)
+        detail = f"it has {len(table)} rows and needs {FEWEST_ROWS}"
+        return Segmentation(key, seen, [], Obstacle("too short to test", detail))
     if not schema.width:
-        return Segmentation(key, seen, [], "it has no field that could be tested")
+        return Segmentation(key, seen, [], NO_FIELD)
     rows = seen.rows
-    if (
-        np.isnan(rows).all(axis=1).any()
-    ):  # A record without a value is still a record, and must not be skipped.
+    # A record without a value is still a record, and must not be skipped.
+    if np.isnan(rows).all(axis=1).any():
         rows = np.column_stack([rows, np.zeros(len(rows))])
     boundaries = segment(rows, alpha=alpha / keys, min_effect=source.config.detection.min_effect)
     contexts = ContextLog(source.context_names)

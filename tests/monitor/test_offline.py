@@ -6,7 +6,7 @@ import pytest
 from monitor.errors import InputError
 from monitor.events import encode
 from monitor.files import Listener
-from monitor.hindsight import Input, compare_tables, segment_table
+from monitor.offline import Input, compare_tables, segment_table
 from tests.monitor.streams import START, batch, configure, noise, rows, step
 
 
@@ -34,7 +34,7 @@ def test_segment_takes_each_key_by_itself():
     assert (event.change_time.timestamp(), event.fields[0].name) == (START + 120, "x")
     assert not [name for name in json.loads(encode(event)) if name.startswith("detected")]
     assert results["a"].observations.schema.kinds()["id"] == "presence only: identifier"
-    assert results["b"].untested.startswith("too short")
+    assert results["b"].untested.cause == "too short to test"
 
 
 def test_a_pvalue_allows_for_the_number_of_keys():

@@ -8,9 +8,9 @@ import numpy as np
 from detectors import Comparison, compare
 from detectors.comparison import FEWEST_ROWS
 from monitor.batch import Column
-from monitor.errors import InputError
+from monitor.errors import InputError, Obstacle
 from monitor.events import FieldShift, Impact
-from monitor.hindsight.inputs import Input, judge, with_novelty
+from monitor.offline.inputs import Input, judge, with_novelty
 from monitor.records import whole
 from monitor.records.schema import Schema
 
@@ -42,7 +42,7 @@ class Difference:
     rows: tuple[int, int]
     lacking: tuple[list[str], list[str]]
     keys: list[KeyDifference] = field(default_factory=list)  # The most significant come first.
-    untested: dict[str, tuple[int, str]] = field(default_factory=dict)  # Each key's rows, and the cause.
+    untested: dict[str, tuple[int, Obstacle]] = field(default_factory=dict)  # Each key's rows, and the cause.
 
     @property
     def reject(self) -> bool:
@@ -73,20 +73,22 @@ def compare_tables(a: Input, b: Input, alpha: float = 0.05) -> Difference:
         else:
             schemas[key] = schema
     if not schemas and not result.reject:
-        raise InputError(max(result.untested.values())[1])
+        raise InputError(str(max(result.untested.values(), key=lambda each: each[0])[1]))
     result.keys = [_compare_key(a, b, key, schema, alpha, len(schemas)) for key, schema in schemas.items()]
     result.keys.sort(key=lambda key: (not key.alarm, not key.comparison.reject, key.comparison.pvalue))
     return result
 
 
-def _obstacle(a: Input, b: Input, key: str, schema: Schema) -> str | None:
+def _obstacle(a: Input, b: Input, key: str, schema: Schema) -> Obstacle | None:
     for side in a, b:
         if (rows := len(side.tables[key])) < FEWEST_ROWS:
-            return f"{side.origin} is too short to test: it has {rows} rows and needs {FEWEST_ROWS}"
+            return Obstacle(
+                f"{side.origin} is too short to test", f"it has {rows} rows and needs {FEWEST_ROWS}"
+            )
     if schema.width:
         return None
     kinds = ", ".join(f"{name} ({kind})" for name, kind in schema.kinds().items())
-    return f"{a.origin} and {b.origin} have no field to compare: {kinds or 'none is selected'}"
+    return Obstacle(f"{a.origin} and {b.origin} have no field to compare", kinds or "none is selected")
 
 
 def _compare_key(a: Input, b: Input, key: str, schema: Schema, alpha: float, keys: int) -> KeyDifference:
