@@ -19,6 +19,7 @@ from monitor.events import Event, FieldShift
 from monitor.records.fields import OTHER, Category, Number, Vector, filled, labels_of
 from monitor.records.fields import Counter as Total
 from monitor.records.inference import infer
+from monitor.records.numerals import numeral
 from monitor.records.table import Table
 
 COUNT, MISSING = "count", "(missing)"
@@ -36,9 +37,19 @@ class Kind(Struct):
     labels: tuple[str, ...] = ()
     size: int = 0
     reader: Number | Total | None = None  # It knows the unit.
+    former: dict[str, float] = {}  # The shares of the kinds that the field had before, as they now stay.
 
 
-def kinds_of(rows: Table, known: dict[str, Kind], config: Config) -> dict[str, Kind]:
+def revised_kinds(rows: Table, known: dict[str, Kind], config: Config) -> dict[str, Kind]:
+    """With the fields that are new, and those whose type has changed."""
+    outdated = retyped(rows, known)
+    found = _new_kinds(rows, {name: kind for name, kind in known.items() if name not in outdated}, config)
+    for name in found.keys() & outdated:  # A share that went missing would be taken for an empty bucket.
+        found[name].former = known[name].former | _cells(name, known[name], np.array([np.nan]), None, {})
+    return known | found
+
+
+def _new_kinds(rows: Table, known: dict[str, Kind], config: Config) -> dict[str, Kind]:
     """The kinds of the fields that are not yet `known`, as far as the rows show."""
     counts = dict(zip(rows.names, rows.filled(np.arange(len(rows.names))).sum(axis=0).tolist(), strict=True))
     names = [
@@ -60,6 +71,27 @@ def kinds_of(rows: Table, known: dict[str, Kind], config: Config) -> dict[str, K
     return kinds
 
 
+def retyped(rows: Table, kinds: dict[str, Kind], fewest: int = FEWEST_VALUES) -> list[str]:
+    """The fields that have at least `fewest` values, none of which is of their kind."""
+    cells = {name: rows.cells(name) for name in rows.names if name in kinds}
+    return [
+        name for name, own in cells.items() if not _fits(kinds[name], *own) and filled(*own).sum() >= fewest
+    ]
+
+
+def _fits(kind: Kind, numbers: Column, others: Column | None) -> bool:
+    if kind.reader:
+        return bool(kind.reader.reads(numbers, others).any())
+    if kind.kind == "array":
+        return bool(_arrays(kind, others))
+    has_text = (filled(numbers, others) & np.isnan(numbers)).any()
+    return bool(has_text) or not kind.labels or any(map(numeral, kind.labels))
+
+
+def _arrays(kind: Kind, others: Column | None) -> list[Column]:
+    return [value for value in (() if others is None else others) if np.shape(value) == (kind.size,)]
+
+
 def is_internal(column: str) -> bool:
     """Whether a bucket's column stands for no value that the user would know."""
     return column.endswith(tuple(f"={label}" for label in (*SPARES, MISSING, OTHER)))
@@ -72,7 +104,7 @@ def aggregate(rows: Table, kinds: dict[str, Kind], seen: dict[str, None], lent: 
     cells: dict[str, Any] = {}
     for name, kind in kinds.items():
         if name in seen or kind.kind == "presence":  # A key that has yet to have an error has 0% of them.
-            cells |= _cells(name, kind, *rows.cells(name), lent)
+            cells |= kind.former | _cells(name, kind, *rows.cells(name), lent)
     return cells
 
 
@@ -89,7 +121,7 @@ def _cells(name: str, kind: Kind, numbers: Column, others: Column | None, lent: 
     if kind.kind == "presence":
         return {f"{name}={MISSING}": labels_of(numbers, others).count(None) / len(numbers)}
     if kind.kind == "array":
-        arrays = [v for v in (() if others is None else others) if np.shape(v) == (kind.size,)]
+        arrays = _arrays(kind, others)
         return {f"{name}.mean": np.mean(arrays, axis=0)} if arrays else {}
     numbers = kind.reader.values(numbers, others) if kind.reader else numbers
     values = np.sort(numbers[np.isfinite(numbers)])
@@ -122,7 +154,7 @@ def field_shifts(shifts: Sequence[FieldShift], kinds: dict[str, Kind], lent: Len
     """The shifts of a bucket's columns, with all shares of a field told as one."""
     by_field: dict[str, list[FieldShift]] = {}
     for shift in shifts:
-        shift = _of_share(shift, kinds, lent) if shift.measure != "missing" else _of_count(shift, shifts)
+        shift = _of_share(_of_count(shift, shifts) if shift.measure == "missing" else shift, kinds, lent)
         by_field.setdefault(shift.name, []).append(shift)
     merged = [
         msgspec.structs.replace(
@@ -145,18 +177,23 @@ def _of_count(shift: FieldShift, shifts: Sequence[FieldShift]) -> FieldShift:
 
 
 def _is_emptiness(shift: FieldShift) -> bool:
-    """A share is missing only from an empty bucket."""
-    return shift.measure == "missing" and "=" in shift.name
+    """A share that has had values is missing only from an empty bucket."""
+    return shift.measure == "missing" and "=" in shift.name and shift.before < 1
 
 
 def is_echo(event: Event, earlier: Event | None) -> bool:
-    """Whether it only says what follows from a change in the count that has just been told."""
-    told = (
-        next((shift for shift in leading(earlier.fields) if shift.name == COUNT), None) if earlier else None
-    )
-    if not (earlier and told and event.fields):
+    """Whether it only says what follows from the change that has just been told."""
+    if not (earlier and event.fields):
         return False
     is_same = event.change_interval[0] <= earlier.change_interval[1]
+    shared_out = {shift.name for shift in earlier.fields if shift.category is not None} - {COUNT}
+    if is_same and all(shift.name.partition("=")[0] in shared_out for shift in leading(event.fields)):
+        return True  # What one value of a category has lost, others have gained.
+    told = next((shift for shift in leading(earlier.fields) if shift.name == COUNT), None)
+    return told is not None and _follows_count(event, earlier, told, is_same)
+
+
+def _follows_count(event: Event, earlier: Event, told: FieldShift, is_same: bool) -> bool:
     is_near = event.change_index - earlier.change_index < ECHO
     news = [shift for shift in leading(event.fields) if shift.measure != "missing"]
     if not news:

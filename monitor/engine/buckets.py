@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from monitor.batch import Batch, Column, Reason, Rejection, Series, objects
 from monitor.config import Config, Duration, Records, memory_limit
-from monitor.engine.aggregates import COUNT, Kind, Lent, aggregate, kinds_of
+from monitor.engine.aggregates import COUNT, Kind, Lent, aggregate, retyped, revised_kinds
 from monitor.engine.clocks import WITNESSES, Frontier
 from monitor.engine.context_log import LENT, context_values
 from monitor.engine.held import Held
@@ -24,9 +24,7 @@ from monitor.records.values import has_value
 START = "(start)"  # The column with a bucket's time.
 SAMPLE = 256  # A bucket's quantiles and shares rest on one to two times this many of its records.
 GRACE = 30, 300  # A bucket stays open for another of its length, but within these seconds.
-MOST_EMPTY = (
-    1000  # In one step of the partition's time. More would only push the same zeros through the window.
-)
+MOST_EMPTY = 1000  # In one step of the partition's time. More would only push zeros through the window.
 EMPTY_PER_RECORD = 20  # A key gets this many empty buckets for each record so far, so that one-off keys end.
 MOST_CONTEXTS = 8
 MEMORY_SHARE = 0.25
@@ -243,19 +241,20 @@ class Buckets:
             key.last = key.last and first - 1
 
     def _learn_kinds(self, end: int) -> None:
-        """From the samples of all open buckets, if one that closes has a field that is not yet known."""
+        """From the samples of all open buckets, if one that closes has a field of a new name or type."""
         state = self.state
         buckets = [
             (number, b) for _, key in sorted(state.keys.items()) for number, b in sorted(key.open.items())
         ]
-        closing = (bucket.sample for number, bucket in buckets if number < end)
+        closing = [bucket.sample for number, bucket in buckets if number < end]
         doubtful = (
             s for s in closing if any(name not in state.kinds for run in s.runs for name in run.names)
         )
-        if any(name not in state.kinds for sample in doubtful for name in sample.table().narrowed().names):
+        has_new = any(name not in state.kinds for s in doubtful for name in s.table().narrowed().names)
+        if has_new or (closing and retyped(closing[0].table(), state.kinds, 1)):
             step = 1 + sum(bucket.sample.count for _, bucket in buckets) // ROWS_PER_BATCH
             rows = join([bucket.sample.table() for _, bucket in buckets[::step]])
-            state.kinds |= kinds_of(rows, state.kinds, self._config)
+            state.kinds = revised_kinds(rows, state.kinds, self._config)
 
     def _cells(self, key: KeyBuckets, bucket: Bucket) -> dict[str, Any]:
         cells = aggregate(bucket.sample.table(), self.state.kinds, key.fields, key.lent)

@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
-from google.protobuf import descriptor_pool, json_format, message_factory
+from google.protobuf import descriptor_pool, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.common.v1 import common_pb2
@@ -21,6 +21,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 from monitor.batch import Series
 from monitor.formats.errors import Refused
 from monitor.formats.points import Instant, Point, Record, known
+from monitor.formats.proto_json import Transcoder
 from monitor.formats.totals import FIELDS, Totals, describe
 from monitor.records.values import label
 
@@ -93,9 +94,8 @@ def read_protobuf(payload: bytes) -> list[Point]:
 
 
 def read_json(record: Record) -> list[Point]:
-    kind, points = next(signal for name, signal in SIGNALS.items() if name in record)
-    message = json_format.ParseDict(record, kind(), ignore_unknown_fields=True)
-    return _bounded(points(message.SerializeToString()))
+    to_wire, points = next(signal for name, signal in SIGNALS.items() if name in record)
+    return _bounded(points(to_wire(record)))
 
 
 def _bounded(points: Iterator[Point]) -> list[Point]:
@@ -221,8 +221,8 @@ def _value(any_value: Any) -> Any:
 
 
 LeanMetrics = _lean_metrics()
-SIGNALS: dict[str, tuple[Any, Callable[[bytes], Iterator[Point]]]] = {
-    "resourceMetrics": (metrics_pb2.MetricsData, _metrics),
-    "resourceLogs": (LogsData, _logs),
-    "resourceSpans": (TracesData, _spans),
+SIGNALS: dict[str, tuple[Transcoder, Callable[[bytes], Iterator[Point]]]] = {
+    "resourceMetrics": (Transcoder(metrics_pb2.MetricsData.DESCRIPTOR), _metrics),
+    "resourceLogs": (Transcoder(LogsData.DESCRIPTOR), _logs),
+    "resourceSpans": (Transcoder(TracesData.DESCRIPTOR), _spans),
 }

@@ -192,3 +192,19 @@ def test_only_a_fall_of_the_high_quantile_echoes_a_fall_in_traffic(incident, cou
 
     told = event(320, **{"ms.p50": (54, 75), "count": (25, count)})
     assert is_echo(event(index, **{"ms.p95": (85, p95)}), told) == echoes
+
+
+def in_words(ms):
+    return "slow" if ms > 80 else "fast"
+
+
+@pytest.mark.parametrize(("old", "new", "told"), [(float, in_words, "load"), (in_words, float, "load.p50")])
+def test_a_field_that_changes_its_type_is_told_once_and_watched_as_what_it_is(old, new, told):
+    records = requests(7000, routes=("/a",))
+    for record in records:
+        ms, second = record.pop("ms"), record["ts"] - START
+        record["load"] = old(ms) if second < 2500 else new(ms * (3 if second >= 6000 else 1))
+    retyping, rise = Engine(CONFIG).process(batch(records, CONFIG)).events
+    assert retyping.change_time.timestamp() - START == pytest.approx(2500, abs=20)
+    assert retyping.fields[0].name.startswith("load")
+    assert (rise.change_time.timestamp() - START, rise.fields[0].name) == (6000, told)

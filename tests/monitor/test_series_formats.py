@@ -7,12 +7,14 @@ from datetime import UTC, datetime
 import msgspec
 import numpy as np
 import pytest
+from google.protobuf import json_format
 from google.protobuf.json_format import MessageToJson
 from influxdb_client import Point
 from opentelemetry.exporter.otlp.proto.common.log_encoder import encode_logs
 from opentelemetry.exporter.otlp.proto.common.metrics_encoder import encode_metrics
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.logs import SeverityNumber
+from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.sdk import logs, metrics, trace
 from opentelemetry.sdk.logs import export as log_export
 from opentelemetry.sdk.metrics import export, view
@@ -20,6 +22,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.trace import SpanKind, StatusCode
 
 from monitor.formats import Decoder, Totals, increments
+from monitor.formats.proto_json import Transcoder
 from tests.monitor.decoded import batches_of, damaged, read, rows_of
 from tests.monitor.streams import START, configure
 from tests.servers import payloads
@@ -264,3 +267,23 @@ def test_debezium_in_avro():
     with Registry() as registry:
         message = payloads.avro(registry.url, "t", schema)(change(bytes))
         assert read([message], schema_registry__url=registry.url) == [CHANGED]
+
+
+def test_the_transcoder_agrees_with_protobufs_own_reader():
+    def attribute(key, **value):
+        return {"key": key, "value": value}
+
+    nested = attribute(
+        "n", kvlistValue={"values": [attribute("a", arrayValue={"values": [{"intValue": "7"}]})]}
+    )
+    points = [
+        {"timeUnixNano": "1800000000000000001", "asInt": -3, "attributes": [nested], "flags": None},
+        {"timeUnixNano": 5, "asDouble": "-Infinity", "attributes": [attribute("b", bytesValue="aGk=")]},
+    ]
+    metrics = [
+        {"name": "m", "sum": {"aggregationTemporality": temporality, "dataPoints": points}, "later": 1}
+        for temporality in (2, "AGGREGATION_TEMPORALITY_DELTA")
+    ]
+    record = {"resourceMetrics": [{"scopeMetrics": [{"metrics": metrics}]}]}
+    expected = json_format.ParseDict(record, MetricsData(), ignore_unknown_fields=True)
+    assert MetricsData.FromString(Transcoder(MetricsData.DESCRIPTOR)(record)) == expected
