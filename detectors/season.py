@@ -25,12 +25,12 @@ def count_bins(period: float) -> int:
 
 
 class Cycle(NamedTuple):
-    """The open cycle, as (bin, field)."""
+    """The open cycle, as (bin, field). All but the means are in single precision, as past cycles are."""
 
-    counts: Floats
+    counts: Array
     means: Floats
-    squares: Floats  # Of the distances from the mean.
-    steps: Floats  # The largest that each field took.
+    squares: Array  # Of the distances from the mean.
+    steps: Array  # The largest that each field took.
 
 
 class Profile(NamedTuple):
@@ -60,7 +60,9 @@ class Season:
     def unknown(cls, bins: int, width: int) -> "Season":
         return cls(
             np.nan,
-            Cycle(*(np.zeros((bins, width)) for _ in Cycle._fields)),
+            Cycle(
+                *(np.zeros((bins, width), float if name == "means" else np.float32) for name in Cycle._fields)
+            ),
             Profile(*(np.zeros(width if name == "centre" else (0, width)) for name in Profile._fields)),
             np.zeros(0),
             np.zeros((0, width)),

@@ -33,7 +33,6 @@ CORE: dict[str, str] = {
     **{f"stages.{ring}.{name}": axes for ring in ("history", "residuals") for name, axes in _HISTORY.items()},
     "stages.arrivals.times": "64",
     "stages.arrivals.bins": "64",
-    "stages.arrivals.residuals": "64 field",
     # The step test and its calibration.
     **{f"stages.steps.medians.{name}": "field 5" for name in ("values", "levels")},
     **{f"stages.steps.medians.{name}": "field 9" for name in ("look_levels", "look_scatters")},

@@ -63,7 +63,6 @@ class Arrivals(NamedTuple):
 
     times: Floats
     bins: Array
-    residuals: Floats
 
 
 class Stages(NamedTuple):
@@ -84,7 +83,7 @@ class Stages(NamedTuple):
         count, tests = count_scores(width), len(Test)
         return cls(
             History.empty(kept_rows, width),
-            Arrivals(np.full(BLOCK, np.nan), np.full(BLOCK, -1), np.full((BLOCK, width), np.nan)),
+            Arrivals(np.full(BLOCK, np.nan), np.full(BLOCK, -1)),
             History.empty(0, width),
             Steps.unknown(width),
             Reference.unknown(width),
@@ -131,10 +130,11 @@ def run(
                 stop = Stop.LOOK
         elif seasoned < stored:
             new = slice(seasoned - closed, stored - closed)
-            block = observed[new], arrivals.times[new], arrivals.residuals[new], arrivals.bins[new]
+            residuals = np.empty((stored - seasoned, observed.shape[1]))
+            block = observed[new], arrivals.times[new], residuals, arrivals.bins[new]
             count = observe(cycle, profile, cycle_number, *block)
             if len(stages.residuals.packed):
-                store(stages.residuals, seasoned, arrivals.residuals[new][:count])
+                store(stages.residuals, seasoned, residuals[:count])
             seasoned, stop = seasoned + count, Stop.DONE if count else Stop.CYCLE
         elif taken < len(rows):
             count = store(stages.history, stored, rows[taken:])
@@ -160,7 +160,8 @@ def _look(
 ) -> int:
     """Looks at `count` rows, up to the first alarm. The steps go last, as only they cannot be taken back."""
     at, reference, evidence = first % BLOCK, stages.reference, stages.readings.evidence
-    rows, residuals = stages.history.open_block[at : at + count], stages.arrivals.residuals[at : at + count]
+    rows = stages.history.open_block[at : at + count]
+    residuals = stages.residuals.open_block[at : at + count] if len(stages.residuals.packed) else rows
     scanned, ages, far = (
         np.empty((count // STEP, 2)),
         np.empty((count // STEP, 2), np.int64),

@@ -36,7 +36,6 @@ def from_format_1(state: Mapping[str, Array], settings: Settings) -> tuple[Strea
     rows = residuals + offsets
     stream.clock = Clock(stored, stored, scanned, closed)
     stream.stages.history.fill(rows, stored)
-    stream.stages.arrivals.residuals[:] = stream.stages.history.open_block
     if period and period == settings.period:
         _take_season(stream, state, settings, rows, residuals)
     stream.since[:] = stream.joint_since = start
@@ -81,7 +80,6 @@ def _take_season(
     if season.applies.any():
         ring = History.empty(settings.kept_rows, stream.width)
         ring.fill(residuals if settings.baseline is None else rows, stream.clock.stored)
-        stream.stages.arrivals.residuals[:] = ring.open_block
         stream.stages = stream.stages._replace(residuals=ring)
 
 

@@ -74,10 +74,10 @@ class Steps(NamedTuple):
 
     def pin(self, rows: Floats, tuning: Tuning) -> None:
         """Takes the range of a baseline, none of whose own steps is a change."""
-        own, largest = Steps.unknown(rows.shape[1]), np.zeros((1, rows.shape[1]))
+        own, largest = Steps.unknown(rows.shape[1]), np.zeros((1, rows.shape[1]), np.float32)
         rows = np.vstack([np.tile(medians(rows[:MEDIAN]), (MEDIAN, 1)), rows])
         rows = rows[len(rows) % STEP :]
-        look_at_steps(own, rows, largest[:0], largest, np.zeros(len(rows), np.int64), np.inf, tuning)
+        look_at_steps(own, rows, rows[:0], largest, np.zeros(len(rows), np.int64), np.inf, tuning)
         low, high = quantile_knots(rows.T)[:, [0, -1]].T
         self.usual[[HIGH, LOW]] = np.nan_to_num([high, -low], nan=np.inf)
         self.span[:], self.known[:] = high - low, largest[0]
@@ -86,7 +86,7 @@ class Steps(NamedTuple):
         """Learns from the rows up to `end`, with no alarm."""
         none, bins = np.zeros((0, rows.shape[1])), np.full(BLOCK, -1)
         for part in np.split(rows, range(len(rows) - end % BLOCK, 0, -BLOCK)[::-1]):
-            look_at_steps(self, part, none, none, bins, np.inf, tuning)
+            look_at_steps(self, part, none, none.astype(np.float32), bins, np.inf, tuning)
             if len(part) == BLOCK:
                 learn_steps(self, window, tuning)
 
@@ -107,7 +107,7 @@ class Steps(NamedTuple):
 
 @compiled
 def look_at_steps(
-    steps: Steps, rows: Floats, scheduled: Floats, largest: Floats, bins: Array, limit: float, tuning: Tuning
+    steps: Steps, rows: Floats, scheduled: Floats, largest: Array, bins: Array, limit: float, tuning: Tuning
 ) -> tuple[int, float]:
     """Takes whole looks until the evidence passes `limit`. Returns the rows taken and the last evidence.
 
