@@ -4,6 +4,8 @@ The engine's cost is per key and batch, so batches should be large: as large as 
 while we keep up, and as large as memory allows while we are behind.
 """
 
+import ctypes
+import platform
 import time
 from collections import defaultdict
 from typing import Any, NamedTuple
@@ -57,3 +59,9 @@ def gather(member: Member, keys: int) -> Gathered:
             for source, polled in polls.items()
         )
     return Gathered(gathered)
+
+
+def release_memory() -> None:
+    """glibc keeps what large batches have freed, about 100 MB, unless it is told to give it back."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

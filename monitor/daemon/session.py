@@ -13,7 +13,7 @@ from kafka import TopicPartition
 from kafka.errors import KafkaError, KafkaTimeoutError
 
 from monitor.daemon.compiling import load_detectors
-from monitor.daemon.gathering import batch_bytes, gather
+from monitor.daemon.gathering import batch_bytes, gather, release_memory
 from monitor.daemon.partition import Partition
 from monitor.daemon.runtime import MAIN, Runtime, log
 from monitor.formats import RegistryUnavailable
@@ -71,6 +71,7 @@ class Session:
                 self._take_over()
         if time.monotonic() > self._next_probe:
             self._probe()
+            release_memory()
 
     def _release(self) -> None:
         self._runtime.report(MAIN, "disconnected from Kafka")
