@@ -37,8 +37,8 @@ OFF = {
     "wandering_penalty": 0.0,
     "wandering_variance": 0.0,
     "wander": 1e9,
-    "rhythm_penalty": 0.0,
     "season_correlation": 2.0,
+    "season_variance": 0.0,
     "negligible": 0.0,
 }
 SEED = 7

@@ -1,7 +1,7 @@
 """Drives the compiled loop, and does what it stops for: alarms, returns, the season and reviews."""
 
 from collections.abc import Hashable, Sequence
-from math import exp, inf, log
+from math import inf, log
 
 import numpy as np
 
@@ -170,8 +170,7 @@ class Alarms:
 
     def _check_rhythm(self) -> list[Change]:
         end = self.rhythm.due = self.stream.clock.closed
-        every = self._every * exp(self.settings.tuning.rhythm_penalty)
-        if not (found := self.rhythm.check(self.stream.rows(end, self.settings.reach)[0], every)):
+        if not (found := self.rhythm.check(self.stream.rows(end, self.settings.reach)[0], self._every)):
             return []
         place = Place(end - found.change_index, (end - found.interval[1], end - found.interval[0]))
         columns = np.array([field.column for field in found.fields])

@@ -145,7 +145,8 @@ def _set_penalties(stream: Stream, settings: Settings) -> None:
     wandering = np.mean(by_field(reference.inflation)[:, LEVEL] > WANDERING)
     penalty += tuning.wandering_penalty * wandering**2
     stream.stages.steps.weight[:] = 1.0 if wandering else tuning.steady_weight
-    stream.stages.scan.excess_variance[:] = tuning.wandering_variance * wandering
+    seasonal = tuning.season_variance * (settings.baseline is None and stream.season.applies.any())
+    stream.stages.scan.excess_variance[:] = tuning.wandering_variance * wandering + seasonal
 
 
 def _joint_law(levels: Array) -> Floats:

@@ -37,8 +37,9 @@ class Tuning(NamedTuple):
     inflation_memory: float = 8000.0  # Rows.
     inflation_mean: float = 0.5  # The power of the mean over windows: a volatile one counts for more.
 
-    rhythm_penalty: float = 7.0  # Real waveforms change their shape a little all the time.
+    # The season.
     season_correlation: float = 0.6  # Between successive cycles, for a field to have a season.
+    season_variance: float = 0.003  # A row, for long means: no day is just like the profile.
 
     # What an alarm says.
     negligible: float = 0.05  # Of the field's range. A level that moves less is no event.

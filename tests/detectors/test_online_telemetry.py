@@ -231,3 +231,15 @@ def test_wild_streams_give_sound_changes_in_any_batches(seed, data):
         assert change.detected_index - change.change_index < detector.reach
         assert sum(field.share for field in change.fields) == pytest.approx(1)
         assert np.isfinite([change.statistic, change.mmd]).all()
+
+
+def test_the_errors_of_a_young_season_raise_no_alarm_at_the_peak():
+    minutes = np.arange(5 * 1440)
+    load = 800 * np.exp(-(((minutes / 60 % 24 - 14) / 4.5) ** 2))
+    rng, alarms = np.random.default_rng(0), 0
+    for _ in range(100):
+        level = np.interp(minutes, np.arange(6) * 1440, rng.normal(1, 0.03, 6))
+        latency = (88 + level * load / 25) * rng.lognormal(0, 0.08, len(minutes))
+        changes = ChangeDetector().update(latency[:, None], 60.0 * minutes)
+        alarms += sum(change.detected_index > 3 * 1440 for change in changes)
+    assert alarms <= 2
