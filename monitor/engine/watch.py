@@ -6,6 +6,9 @@ from functools import lru_cache
 import numpy as np
 
 from detectors import Change, ChangeDetector
+from detectors.online.history import BLOCK
+from detectors.online.pairs import MOST_PAIRED
+from detectors.season import count_bins
 from monitor.batch import Column
 from monitor.config import Detection, Duration
 from monitor.engine import explain
@@ -19,13 +22,18 @@ from monitor.records.times import wall_clock
 
 REVERTIBLE = 64  # How many earlier changes a later one can name.
 SHORTEST_RUN = 100  # On a very slow stream, a duration still means at least this many observations.
-# A watched key's memory, as measured with tracemalloc. A season takes two weeks to reach its size.
-BYTES_PER_KEY, BYTES_PER_COLUMN, BYTES_PER_SEASON, MOST_ROWS = 60_000, 3900, 15_000, 2500
+# A watched key's memory in bytes, as measured with tracemalloc. A season takes 15 cycles to reach its size.
+PER_KEY, PER_COLUMN, PER_ROW, PER_VALUE = 25_000, 3500, 12, 4
+PER_RESIDUAL, PER_BIN = 3.5, 240  # For each column with a season.
 
 
 def expected_memory(detection: Detection, columns: int, has_times: bool) -> int:
-    season = BYTES_PER_SEASON * bool(detection.season and has_times)
-    return BYTES_PER_KEY + columns * (4 * min(detection.window, MOST_ROWS) + BYTES_PER_COLUMN + season)
+    rows, bins = detection.window, count_bins(detection.period or 0)
+    season = (PER_RESIDUAL * rows + PER_BIN * bins) * bool(detection.season and has_times)
+    squares = (rows // BLOCK) ** 2 + min(columns, MOST_PAIRED) ** 2  # The Gram sums, and the correlations.
+    return int(
+        PER_KEY + PER_ROW * rows + columns * (PER_COLUMN + season) + PER_VALUE * (rows * columns + squares)
+    )
 
 
 def new_detector(detection: Detection, every: float, baseline: Column | None) -> ChangeDetector:

@@ -61,9 +61,9 @@ def test_at_the_limit_a_newcomer_replaces_only_a_silent_key_even_of_another_engi
     assert (old.drain().evicted, list(old.trackers), new.trackers["new"].watching) == (["old"], [], True)
 
 
-@pytest.mark.parametrize("width", [8, 64])
-def test_the_memory_to_expect_is_about_what_a_key_holds(width):
-    table, engine = batch(rows(v=noise((1500, width)))), Engine(configure())
+@pytest.mark.parametrize(("width", "window"), [(8, 1000), (64, 1000), (8, 10_000)])
+def test_the_memory_to_expect_is_about_what_a_key_holds(width, window):
+    table, engine = batch(rows(v=noise((1500, width)))), Engine(configure(detection__window=window))
     Engine(configure()).process(table)  # This loads what is loaded once.
     tracemalloc.start()
     engine.process(table)
