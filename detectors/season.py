@@ -21,7 +21,7 @@ LEVEL_BEND, SPREAD_BEND = 1.5, 2.0
 
 def count_bins(period: float) -> int:
     """For times in seconds: a day's half-hours, or a week's hours."""
-    return int(np.clip(period // 3600, 48, 168))
+    return int(min(max(period // 3600, 48), 168))
 
 
 class Cycle(NamedTuple):
