@@ -116,9 +116,8 @@ def normal_scores(series: Floats) -> Array:
     scores = np.empty(series.shape, np.float32)
     for values, out in zip(series, scores, strict=True):
         order = np.argsort(values)
-        ends = (
-            np.flatnonzero(np.append(values[order[1:]] != values[order[:-1]], True)) + 1
-        )  # Of each run of ties.
+        # Where each run of ties ends.
+        ends = np.flatnonzero(np.append(values[order[1:]] != values[order[:-1]], True)) + 1
         counts = np.diff(ends, prepend=0)
         out[order] = scipy.special.ndtri((ends - counts / 2) / len(values)).astype(np.float32).repeat(counts)
     return scores
