@@ -167,9 +167,8 @@ def _judge_contrasts(
             scale = max(scale, tuning.scatter_growth * scatter)
         elif rest <= WARM_UP:
             scale = max(scale, noise)
-        extent = (
-            2 * size if k == SCATTER else size
-        )  # Noise shows in the scatter at half of what it does in steps.
+        # Noise shows in the scatter at half of what it does in steps.
+        extent = 2 * size if k == SCATTER else size
         widest, size = max(widest, extent), where(extent <= expected, min(size, scale), size)
         peak, fallen = max(peak, size), peaks[falls, f]
         peaks[k, f] = where(rises, peak, peaks[k, f])

@@ -139,7 +139,7 @@ def _daemon_settings(path: Path | None) -> tuple[Any, Any]:
         if monitor.detection.baseline:
             from monitor.files import Dialect, Listener, read_baseline
 
-            with Remarks() as messages:
-                listener = Listener(problem=messages.problem, note=messages.note)
+            with Remarks() as remarks:
+                listener = Listener(problem=remarks.problem, note=remarks.note)
                 baselines[monitor.name] = read_baseline(monitor, Dialect(), listener)
     return config, baselines

@@ -7,14 +7,14 @@ from typing import Any
 from monitor.config.settings import Amount, Duration, Interval, Season, Secret, Size
 
 UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-AMOUNT = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[smhdw]) ?")
+DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|[smhdw]) ?")
 SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?", re.IGNORECASE)
 
 
 def interval(kind: type, value: Any) -> Interval:
     text = str(value).strip()  # Not in lower case: 1M is no minute.
-    if not AMOUNT.sub("", text):
-        found: Interval = Duration(sum(float(size) * UNITS[unit] for size, unit in AMOUNT.findall(text)))
+    if not DURATION.sub("", text):
+        found: Interval = Duration(sum(float(size) * UNITS[unit] for size, unit in DURATION.findall(text)))
     elif kind is Interval and re.fullmatch(r"\d+([_,]\d{3})*(\.\d*)?(e\+?\d+)?", text):
         found = Interval(text.replace(",", ""))
     else:

@@ -33,13 +33,11 @@ class Outcome:
     notices: list[str] = field(default_factory=list)  # What the user should hear of, a line each.
     evicted: list[str] = field(default_factory=list)  # Keys whose snapshots are to be deleted.
     keys: list[str] = field(default_factory=list)  # Those whose state has changed.
-    alarms: list[str] = field(
-        default_factory=list
-    )  # Those whose alarm rose or fell: save them with the events.
+    # Those whose alarm rose or fell: save them with the events.
+    alarms: list[str] = field(default_factory=list)
     records: Counter[str] = field(default_factory=Counter)  # How many each key got, rejected or not.
-    dropped: list["Key"] = field(
-        default_factory=list
-    )  # The evicted as they were, even if they have come back.
+    # The evicted as they were, even if they have come back.
+    dropped: list["Key"] = field(default_factory=list)
     monitor: str = DEFAULT_MONITOR
 
 

@@ -42,9 +42,8 @@ class Shaper:
         if config.records.bucket:
             self.state.bucket_state = self.state.bucket_state or buckets.BucketState()
             self._buckets = buckets.Buckets(config, self.state.bucket_state, self.rejections, self.bucketed)
-        self.observed = (
-            buckets.observed(config) if self._buckets else config
-        )  # The config for what comes out.
+        # The config for what comes out.
+        self.observed = buckets.observed(config) if self._buckets else config
 
     def feed(self, batch: Batch) -> Iterator[Batch]:
         if len(batch := self._filtered(batch)):
