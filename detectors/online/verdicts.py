@@ -62,6 +62,9 @@ class Verdicts:
         if settings.min_effect and effect_size(main, before) < settings.min_effect + 2 / sqrt(len(after)):
             self.recheck = end + RECHECK
             return None
+        # A field that did not move at this place may have moved a little earlier, which is still to be told.
+        untold = np.setdiff1d(np.flatnonzero(found.strengths), [f.column for f in fields])
+        found.restarts = np.setdiff1d(found.restarts, untold)
         reverts = self.returns.undone_by(fields[0], before[-max(NEAR, min(age, BLOCK)) :], after, tuning)
         if reverts is not None:
             found.restarts = np.union1d(found.restarts, [s.column for s in self.returns.of(reverts)])

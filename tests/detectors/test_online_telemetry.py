@@ -243,3 +243,17 @@ def test_the_errors_of_a_young_season_raise_no_alarm_at_the_peak():
         changes = ChangeDetector().update(latency[:, None], 60.0 * minutes)
         alarms += sum(change.detected_index > 3 * 1440 for change in changes)
     assert alarms <= 2
+
+
+@pytest.mark.parametrize("seed", [27, 179, 224])
+def test_an_alarm_in_one_field_swallows_no_earlier_step_of_another(seed):
+    """Fewer requests make their quantiles noisy, and with these seeds a quantile alarms first."""
+    rng = np.random.default_rng(seed)
+    counts = rng.poisson(np.where(np.arange(480) < 320, 25, 5))
+    rows = np.full((len(counts), 4), np.nan)
+    for row, count in zip(rows, counts, strict=True):
+        row[0] = count
+        if count:
+            row[1:] = 0, *np.quantile(rng.lognormal(4, 0.3, count), [0.5, 0.95], method="median_unbiased")
+    falls = [c.change_index for c in ChangeDetector().update(rows) if c.fields[0].column == 0]
+    assert falls == [pytest.approx(320, abs=2)]
