@@ -17,6 +17,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
+from monitor.daemon.session import PROBE_SECONDS
 from tests.servers import faulty
 from tests.servers.daemon import PATIENT, SHIFTWATCH, Daemon, kafka_settings
 from tests.servers.firehose import Firehose, pack
@@ -213,6 +214,8 @@ def memory(trial, rng):
     daemon, noise, sizes = trial.start(kafka=PATIENT), Noise(), []
 
     def measure():
+        """At rest, since what its batches took goes back only at the next probe. The peak includes that."""
+        time.sleep(PROBE_SECONDS + 1)
         sizes.append(daemon.metric("process_resident_memory_bytes") / 1e9)
 
     send_noise(trial, noise, range(10_000), 250)
