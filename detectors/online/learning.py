@@ -8,7 +8,7 @@ from detectors.online.baseline import Baseline
 from detectors.online.history import BLOCK, NEVER
 from detectors.online.mahalanobis import Mahalanobis
 from detectors.online.scan import fill_scan
-from detectors.online.scores import KINDS, LEVEL, POOLED, by_field
+from detectors.online.scores import KINDS, LEVEL, MISSING, POOLED, by_field
 from detectors.online.settings import Settings
 from detectors.online.steps import WARM_UP
 from detectors.online.stream import FIRST_FIT, NO_SPLITS, Stream
@@ -60,7 +60,14 @@ def review(stream: Stream, settings: Settings) -> None:
         # A stretch that the season has masked says nothing of the values.
         masked = np.isnan(residuals[-FIRST_FIT:]) & ~np.isnan(observed[-FIRST_FIT:])
         enough = masked.mean(axis=0) <= 0.5
+        # How often a field is missing does not depend on its quantiles, so that baseline keeps its length.
+        parts = [
+            by_field(part) for part in (reference.means, reference.variances, reference.size, reference.end)
+        ]
+        kept = [part[settled, MISSING] for part in parts]
         reference.fit(np.flatnonzero(refit & (enough | ~settled)), residuals, observed, ages, end)
+        for part, old in zip(parts, kept, strict=True):
+            part[settled, MISSING] = old
     scores = reference.score(residuals, observed)
 
     watched, joint_age = stream.fitted > 0, min(end - stream.joint_since, len(observed))

@@ -257,3 +257,12 @@ def test_an_alarm_in_one_field_swallows_no_earlier_step_of_another(seed):
             row[1:] = 0, *np.quantile(rng.lognormal(4, 0.3, count), [0.5, 0.95], method="median_unbiased")
     falls = [c.change_index for c in ChangeDetector().update(rows) if c.fields[0].column == 0]
     assert falls == [pytest.approx(320, abs=2)]
+
+
+def test_a_rare_field_that_begins_to_come_is_found_although_its_quantiles_are_taken_anew():
+    rng, missed = np.random.default_rng(0), 0
+    for _ in range(100):
+        rows = np.column_stack([rng.normal(size=4500), np.full(4500, np.nan)])
+        rows[3000:, 1] = np.where(rng.random(1500) < 0.05, 1, np.nan)
+        missed += not ChangeDetector().update(rows)
+    assert missed == 0
